@@ -2,24 +2,46 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import loky
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+T = TypeVar("T")
 _in_worker = ContextVar("in_worker", default=False)
+_cores: ContextVar[int | None] = ContextVar("cores", default=None)
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
 
 def cores() -> int:
-    """Return the cores that a solver may use: one in a sweep's worker, else the process's share."""
-    return 1 if _in_worker.get() else _usable_cores()
+    """Return the cores that a solver may use: by default, the process's share."""
+    return _cores.get() or (1 if _in_worker.get() else _usable_cores())
+
+
+@contextmanager
+def limit_cores(count: int) -> Iterator[None]:
+    """Set what ``cores`` returns in this thread."""
+    token = _cores.set(count)
+    try:
+        yield
+    finally:
+        _cores.reset(token)
+
+
+def parallel_map(function: Callable[[Any], T], items: Sequence[Any]) -> Generator[T, None, None]:
+    """Map on all cores, in order. Closing the generator drops the items not yet begun."""
+    if cores() == 1 or len(items) < 4:
+        yield from map(function, items)
+    else:
+        with ThreadPoolExecutor(cores()) as pool:
+            yield from pool.map(function, items)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Slow, obvious twins of the fast code, and the examples that the tests share."""
 
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,11 @@ REFERENCE = json.loads((Path(__file__).parent / "reference_values.json").read_te
 #: Each activation, with its value and slope written out.
 ACTIVATIONS = {
     "ramp": (ramp, ramp_lambda.f, lambda t: 10.0 * ((t > 0.5) & (t <= 1.5))),
+    "dip": (
+        dip,
+        lambda t: np.interp(t, [0, 0.5, 1.5], [-2.5, -4, 7.5]),
+        lambda t: -3.0 * ((t > 0) & (t <= 0.5)) + 11.5 * ((t > 0.5) & (t <= 1.5)),
+    ),
     "relu": (mf.relu, lambda t: np.maximum(t, 0), lambda t: 1.0 * (t > 0)),
     "tanh": (tanh, np.tanh, lambda t: 1 - np.tanh(t) ** 2),
     "kinked": (
@@ -30,6 +36,10 @@ LOSSES = {
     "square": ("square", lambda y, p: 2 * (p - y)),
     "logistic": ("logistic", lambda y, p: -y / (1 + np.exp(y * p))),
     "own": (log_cosh, lambda y, p: np.tanh(p - y)),
+    "in Python": (
+        mf.Loss(log_cosh.value, np.vectorize(lambda y, p: math.tanh(p - y))),
+        lambda y, p: np.tanh(p - y),
+    ),
 }
 
 

@@ -16,7 +16,8 @@ from ..model.checks import Array
 from ..model.data import Dataset
 from ..model.losses import Loss
 from ..model.neurons import Law
-from ..model.problem import Problem, batch_rows
+from ..model.outputs import batch_rows
+from ..model.problem import Problem
 
 #: Maps coefficients u to the gradient of Σ_q u_q φ_q at each particle, shaped like θ.
 Gradient = Callable[[Array], Array]

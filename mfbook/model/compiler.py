@@ -8,10 +8,11 @@ from typing import Any
 import numba
 import platformdirs
 
-# Numba sees an edit only in a function's own file. These two are compiled into others.
+# Numba sees an edit only in a function's own file. These are compiled into others.
 _PACKAGE = Path(__file__).parents[1]
 _INLINED = b"".join(
-    (_PACKAGE / name).read_bytes() for name in ("model/pieces.py", "network/native.py")
+    (_PACKAGE / name).read_bytes()
+    for name in ("model/pieces.py", "model/lanes.py", "network/native.py", "network/slabs.py")
 )
 _CACHE = Path(
     numba.config.CACHE_DIR or platformdirs.user_cache_dir("mfbook"),  # type: ignore[attr-defined]
@@ -19,14 +20,18 @@ _CACHE = Path(
 )
 
 
-def compiled(*, allocates: bool = True, reorders: bool = False) -> Callable[[Any], Any]:
+def compiled(
+    *, allocates: bool = True, reorders: bool = False, inlined: bool = False
+) -> Callable[[Any], Any]:
     """Return a decorator that compiles a function to run without the GIL.
 
     One that never ``allocates`` is spared the counting of references to arrays. One that
-    ``reorders`` its sums lets the compiler vectorise them.
+    ``reorders`` its sums lets the compiler vectorise them. One that is ``inlined`` is copied
+    into its callers, whatever its size.
     """
     fastmath = {"contract", "reassoc"} if reorders else {"contract"}
     options: Any = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": allocates}
+    options["forceinline"] = inlined
 
     def decorate(function: Any) -> Any:
         config: Any = numba.config

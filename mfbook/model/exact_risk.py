@@ -8,16 +8,21 @@ at a time, so no N × N matrix is held.
 
 import math
 from collections.abc import Callable
+from contextlib import closing
+from functools import cache
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import gammaln
 
+from ..runtime import parallel_map
 from . import gaussian
 from .activations import BaseActivation
 from .checks import Array
 from .compiler import compiled
 from .data import Gaussians
 from .neurons import Neurons
+from .outputs import outputs
 
 #: The bound that truncation is held to: this at most, and a fifth of it while that is cheap.
 TOLERANCE = 1e-4
@@ -30,11 +35,31 @@ def exact_risk(data: Gaussians, activation: BaseActivation, neurons: Neurons) ->
     risk = 0.0
     for y, scales in zip(data.labels(), data.scales, strict=True):
         v = neurons.w * np.repeat(scales, data.blocks)
+        if data.d == 1:
+            risk += _on_the_line(activation, y, v[:, 0], neurons.b, neurons.a) / 2
+            continue
         s = np.maximum(np.sqrt(np.einsum("ij,ij->i", v, v)), gaussian.TINY)
         v /= s[:, None]
-        mean, variance = _output_moments(activation, v, s, neurons.b, neurons.a)
+        # Nearly parallel pairs need the most terms. In this order they share a few tiles.
+        i = KDTree(v * np.sign(v[:, :1])).indices if 2 < data.d < 16 else slice(None)
+        mean, variance = _output_moments(activation, v[i], s[i], neurons.b[i], neurons.a[i])
         risk += ((y - mean) ** 2 + variance) / 2
     return float(risk)
+
+
+def _on_the_line(activation: BaseActivation, y: float, v: Array, b: Array, a: Array) -> float:
+    """Return E (y − ŷ)² for d = 1, where all neurons are parallel and ŷ is a function of one G.
+
+    The panels end at the neurons' kinks. Of many kinks a thousand serve, picked in proportion to
+    their neurons' |a|, since those that are then left inside a panel are slight.
+    """
+    breaks = activation.breaks(gaussian.reach(b, np.abs(v)))[:, None]
+    kinks = (breaks - b) / np.where(np.abs(v) > gaussian.TINY, v, gaussian.TINY)
+    shares = np.abs(a) * (np.abs(kinks) < gaussian.SPAN) + gaussian.TINY
+    cuts = np.quantile(kinks, np.linspace(0, 1, 1000), weights=shares, method="inverted_cdf")
+    g, weights = gaussian.rule(np.unique(cuts)[:, None])
+    prediction = outputs(activation, Neurons(v[:, None], b, a), g)
+    return float(weights[:, 0] @ (y - prediction) ** 2)
 
 
 def _output_moments(
@@ -74,18 +99,25 @@ def _by_tiles(
     At the last order, pairs that the series cannot resolve are integrated ``directly``. Before
     that, the work stops as soon as the bound is too large.
     """
-    n, last, total, bound = len(unit), len(h) == _ORDERS[-1], 0.0, 0.0
-    for top in range(0, n, _TILE):
+    n, last = len(unit), len(h) == _ORDERS[-1]
+
+    def row_of_tiles(top: int) -> Array:
+        sums = np.zeros(2)
         for left in range(0, top + 1, _TILE):
             c = unit[top : top + _TILE] @ unit[left : left + _TILE].T
             if last:
                 i, j = _too_parallel(c, top, left, tails[-1], len(h), tolerance / 2)
-                total += 2 * directly(top + i, left + j, c[i, j])
+                sums[0] += directly(top + i, left + j, c[i, j])
                 c[i, j] = 0
-            covariance, left_out = _series(c, h, tails, top, left, tolerance / 2)
-            total, bound = total + 2 * covariance, bound + 2 * left_out
-        if not last and bound > tolerance * n * n:
-            return total, math.inf
+            sums += _series(c, h, tails, top, left, tolerance / 2)
+        return 2 * sums
+
+    total, bound = 0.0, 0.0
+    with closing(parallel_map(row_of_tiles, range(0, n, _TILE))) as rows:
+        for covariance, left_out in rows:
+            total, bound = total + float(covariance), bound + float(left_out)
+            if not last and bound > tolerance * n * n:
+                return total, math.inf
     return total, bound
 
 
@@ -95,17 +127,23 @@ def _in_the_plane(unit: Array, h: Array, tail: Array) -> tuple[float, float]:
     There c is the cosine of a difference of angles, so cᵐ has a binomial Fourier series, and the
     sum over pairs becomes a sum of squares. The bound is a term of the same form.
     """
-    orders = np.append(np.arange(1, len(h) + 1), len(h))[:, None]
-    waves = np.arange(min(len(h), 8 * math.isqrt(len(h))) + 1)
-    heads, tails = (orders + waves) // 2, (orders - waves) // 2
-    logs = gammaln(orders + 1) - gammaln(heads + 1) - gammaln(tails + 1) - orders * math.log(2)
-    shares = np.exp(logs) * (heads + tails == orders)
-    angles = np.outer(np.arctan2(unit[:, 1], unit[:, 0]), waves)
+    shares = _binomial_shares(len(h))
+    angles = np.outer(np.arctan2(unit[:, 1], unit[:, 0]), np.arange(shares.shape[1]))
     power = sum(
         np.vstack([h @ wave, tail @ wave]) ** 2 for wave in (np.cos(angles), np.sin(angles))
     )
-    sums = (shares * power) @ np.where(waves, 2, 1)
+    sums = np.einsum("mk,mk->m", shares, power)
     return float(sums[:-1].sum() - np.vdot(h, h)), float(sums[-1] - tail @ tail)
+
+
+@cache
+def _binomial_shares(order: int) -> Array:
+    """Return the share of cos kφ in cosᵐ φ, in row m − 1 and column k. The last row repeats."""
+    orders = np.append(np.arange(1, order + 1), order)[:, None]
+    waves = np.arange(min(order, 8 * math.isqrt(order)) + 1)
+    heads, tails = (orders + waves) // 2, (orders - waves) // 2
+    logs = gammaln(orders + 1) - gammaln(heads + 1) - gammaln(tails + 1) - orders * math.log(2)
+    return np.exp(logs) * (heads + tails == orders) * np.where(waves, 2, 1)
 
 
 @compiled(reorders=True)

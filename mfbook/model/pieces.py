@@ -4,18 +4,22 @@ A table turns any Python function into something that compiled code can call, su
 derivative, and shows where its kinks are: they end up at the edges of pieces.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from . import lanes
 from .checks import Array
 from .compiler import compiled
+from .lanes import LANES, Lanes, load, store
 
 DEGREE = 7
 _MOST_PIECES = 50_000
-_NEAR, _CELLS_PER_UNIT = 32, 64  # a lookup grid finds the piece at once for |t| < _NEAR
+_NEAR = 64.0  # a table's cells cover |t| up to this, or its reach if that is less
+_inlined = compiled(allocates=False, inlined=True)
 
 
 class Curve(NamedTuple):
@@ -25,20 +29,23 @@ class Curve(NamedTuple):
     knots: Array
     jumps: Array  # the change of slope at each knot
     rows: Array  # for each piece: its right edge, its centre, its coefficients from the highest
-    first: NDArray[np.uint32]  # the piece in which each cell of the lookup grid begins
+    cells: Array  # the coefficients again on equal cells, found without a search; NaN if none fit
     reach: float  # the curve is valid for |t| <= reach
 
     def at(self, t: Array) -> tuple[Array, Array]:
         """Return the values and slopes."""
-        value, slope = np.empty(t.shape), np.empty(t.shape)
-        evaluate(self, np.require(t, np.float64, ["C", "W"]).ravel(), value.ravel(), slope.ravel())
-        return value, slope
+        flat = np.require(t, np.float64, ["C", "W"]).ravel()
+        if t.size % LANES:
+            flat = np.append(flat, np.zeros(-t.size % LANES))
+        value, slope = np.empty(len(flat)), np.empty(len(flat))
+        evaluate(self, flat, value, slope)
+        return value[: t.size].reshape(t.shape), slope[: t.size].reshape(t.shape)
 
 
 def hinges(constant: float, knots: Array, jumps: Array) -> Curve:
     """Return the curve constant + Σ jump · (t − knot)₊."""
-    no_rows, no_grid = np.empty((0, DEGREE + 3)), np.empty(0, np.uint32)
-    return Curve(float(constant), np.array(knots), np.array(jumps), no_rows, no_grid, np.inf)
+    nothing = np.empty((0, 0))
+    return Curve(float(constant), np.array(knots), np.array(jumps), nothing, nothing, np.inf)
 
 
 def table(f: Callable[[Array], Array], edges: Array, tolerance: float, size: float) -> Curve:
@@ -46,11 +53,30 @@ def table(f: Callable[[Array], Array], edges: Array, tolerance: float, size: flo
     edges = refine(f, edges, DEGREE, tolerance, size)
     left, right = edges[:-1], edges[1:]
     powers = _fit(f, left, right, DEGREE) * ((right - left)[:, None] / 2) ** -np.arange(DEGREE + 1)
-    right_edges = np.append(right[:-1], np.inf)
-    rows = np.column_stack([right_edges, (left + right) / 2, powers[:, ::-1]])
-    cells = np.arange(-_NEAR, _NEAR + 1, 1 / _CELLS_PER_UNIT)
-    first = np.searchsorted(right_edges, cells, side="right").astype(np.uint32)
-    return Curve(0.0, np.empty(0), np.empty(0), np.ascontiguousarray(rows), first, float(edges[-1]))
+    rows = np.column_stack([np.append(right[:-1], np.inf), (left + right) / 2, powers[:, ::-1]])
+    rows = np.ascontiguousarray(rows)
+    return Curve(0.0, np.empty(0), np.empty(0), rows, _cells(rows, edges), float(edges[-1]))
+
+
+def _cells(rows: Array, edges: Array) -> Array:
+    """Return the pieces' coefficients about the centres of equal cells, and a last row of NaN.
+
+    A cell that no one piece covers has NaN too. The cells are as wide as leaves few of those.
+    """
+    near = min(_NEAR, edges[-1])
+    for per_unit in 2 ** np.arange(2, 10):
+        grid = np.arange(-near * per_unit, near * per_unit + 1) / per_unit
+        piece = np.searchsorted(edges, grid[:-1], side="right") - 1
+        split = (piece >= 0) & (edges[piece + 1] < grid[1:])
+        if split.sum() <= per_unit / 64:
+            break
+    cells = lanes.aligned(len(grid), DEGREE + 1)
+    cells[:-1], shift = rows[piece, 2:], (grid[:-1] + grid[1:]) / 2 - rows[piece, 1]
+    cells[np.append(split | (piece < 0), True)] = np.nan
+    for last in range(DEGREE, 0, -1):  # Taylor's shift
+        for j in range(last):
+            cells[:-1, j + 1] += shift * cells[:-1, j]
+    return cells
 
 
 def refine(
@@ -125,35 +151,76 @@ def _fits(
 
 @compiled(allocates=False)
 def evaluate(curve: Curve, t: Array, value: Array, slope: Array) -> float:
-    """Fill ``value`` and ``slope`` at each t. Return the largest |t| past the reach, or 0."""
-    rows, first, n = curve.rows, curve.first, len(t)
-    if len(rows) == 0:
-        for h in range(0, len(curve.knots), 2):  # two hinges a pass: the ramp takes one
-            other, constant = min(h + 1, len(curve.knots) - 1), curve.constant
-            knot0, knot1 = curve.knots[h], curve.knots[other]
-            jump0, jump1 = curve.jumps[h], curve.jumps[other] * (other - h)
-            for i in range(n):
-                x = t[i]
-                rise0, rise1 = jump0 if x > knot0 else 0.0, jump1 if x > knot1 else 0.0
-                v, s = rise0 * (x - knot0) + rise1 * (x - knot1), rise0 + rise1
-                value[i], slope[i] = (v + value[i], s + slope[i]) if h else (v + constant, s)
-        return 0.0
-    beyond, near, one = 0.0, min(_NEAR, curve.reach), np.uint64(1)
-    for i in range(n):
-        x = t[i]
-        if abs(x) < near:
-            p = np.uint64(
-                first[np.uint32(np.ceil(x * _CELLS_PER_UNIT) + (_NEAR * _CELLS_PER_UNIT - 1))]
-            )
-            while x > rows[p, 0]:
-                p += one
-        else:
-            p = np.uint64(min(np.searchsorted(rows[:, 0], x), len(rows) - 1))
+    """Fill ``value`` and ``slope`` at each t. Return the largest |t| past the reach, or 0.
+
+    LANES must divide the length.
+    """
+    if len(curve.rows):
+        return _search(curve, t, value, slope) if _look_up(curve, t, value, slope) else 0.0
+    for h in range(0, len(curve.knots), 2):
+        pair, constant = hinge_pair(curve, h), curve.constant
+        for i in range(0, len(t), LANES):
+            v, s = two_hinges(pair, load(t, i))
+            store(value, i, v + load(value, i) if h else v + constant)
+            store(slope, i, s + load(slope, i) if h else s)
+    return 0.0
+
+
+@_inlined
+def hinge_pair(curve: Curve, h: int) -> tuple[float, float, float, float]:
+    """Return the knots and jumps of hinges h and h + 1, for a loop to keep in registers."""
+    other = min(h + 1, len(curve.knots) - 1)  # a hinge that is absent has no jump
+    return curve.knots[h], curve.knots[other], curve.jumps[h], curve.jumps[other] * (other - h)
+
+
+@_inlined
+def two_hinges(pair: tuple[float, float, float, float], t: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the sum of a pair of hinges, and its slope."""
+    knot0, knot1, jump0, jump1 = pair
+    rise0, rise1 = lanes.if_above(t, knot0, jump0), lanes.if_above(t, knot1, jump1)
+    return rise0 * (t - knot0) + rise1 * (t - knot1), rise0 + rise1
+
+
+@_inlined
+def _look_up(curve: Curve, t: Array, value: Array, slope: Array) -> bool:
+    """Evaluate from the cells. Tell whether any value is left as NaN."""
+    starts = slope.view(np.uint64)  # where each t's coefficients start, until its slope is known
+    cells, near, half = curve.cells, min(_NEAR, curve.reach), (len(curve.cells) - 1) / 2
+    per_unit, width = half / near, near / half
+    for i in range(len(t)):
+        right = np.ceil(t[i] * per_unit)  # so that an edge belongs to the cell on its left
+        cell = right + (half - 1) if abs(t[i]) < near else 2 * half
+        value[i], starts[i] = t[i] - (right - 0.5) * width, np.uint32(np.int32(cell * (DEGREE + 1)))
+    total = lanes.repeat(0)
+    for i in range(0, len(t), LANES):
+        z = load(value, i)
+        s, second = lanes.gather_pairs(cells, starts, i, 0)
+        v = s * z + second
+        for power in range(2, DEGREE, 2):
+            first, second = lanes.gather_pairs(cells, starts, i, power)
+            v, s = _horner(*_horner(v, s, z, first), z, second)
+        store(value, i, v)
+        store(slope, i, s)
+        total = total + v
+    return math.isnan(lanes.total(total))
+
+
+@compiled(allocates=False)
+def _search(curve: Curve, t: Array, value: Array, slope: Array) -> float:
+    """Replace each NaN from the piece itself. Return the largest |t| past the reach, or 0."""
+    rows, beyond = curve.rows, 0.0
+    for i, x in enumerate(t):
+        if math.isnan(value[i]):
+            row = rows[min(np.searchsorted(rows[:, 0], x), len(rows) - 1)]
+            v, s = row[2], 0.0
+            for power in range(DEGREE):
+                v, s = _horner(v, s, x - row[1], row[3 + power])
+            value[i], slope[i] = v, s
             if abs(x) > curve.reach:
                 beyond = max(beyond, abs(x))
-        z = x - rows[p, 1]
-        v, s = rows[p, 2] * z + rows[p, 3], rows[p, 2]
-        for j in range(4, DEGREE + 3):
-            v, s = v * z + rows[p, j], s * z + v
-        value[i], slope[i] = v, s
     return beyond
+
+
+@_inlined
+def _horner(value: Lanes, slope: Lanes, z: Lanes, coefficient: Lanes) -> tuple[Lanes, Lanes]:
+    return value * z + coefficient, slope * z + value

@@ -13,6 +13,7 @@ from .data import Data, Dataset, Gaussians, Sampler
 from .exact_risk import exact_risk
 from .losses import Loss
 from .neurons import GaussianInit, Init, Law, Neurons
+from .outputs import outputs
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,8 @@ class Problem:
         x = checks.array("x", np.reshape(x, (1, -1)) if single else x, 2)
         if x.shape[1] != self.data.d:
             raise ValueError(f"x has {x.shape[1]} columns, but the data has d = {self.data.d}")
-        parts = np.split(x, np.arange(0, len(x), batch_rows(len(neurons)))[1:])
-        outputs = np.concatenate([self._outputs(neurons, part) for part in parts])
-        return outputs[0] if single else outputs
+        predictions = outputs(self.activation, neurons, x)
+        return predictions[0] if single else predictions
 
     def risk(self, neurons: Neurons) -> float:
         """Return the network's risk.
@@ -93,8 +93,8 @@ class Problem:
             with serial_blas():
                 return exact_risk(self.data, self.activation, neurons)
         total, rows = 0.0, 0
-        for x, y in self.data.risk_batches(batch_rows(len(neurons))):
-            total += np.sum(self.loss_function.value(y, self._outputs(neurons, x)))
+        for x, y in self.data.risk_batches(2**16):
+            total += np.sum(self.loss_function.value(y, outputs(self.activation, neurons, x)))
             rows += len(y)
         return float(total / rows)
 
@@ -143,13 +143,3 @@ class Problem:
             raise ValueError(
                 f"{name}: w has {neurons.w.shape[1]} columns, but the data has d = {self.data.d}"
             )
-
-    def _outputs(self, neurons: Neurons, x: Array) -> Array:
-        u = x @ neurons.w.T
-        u += neurons.b
-        return self.activation.with_slope(u)[0] @ neurons.a / len(neurons)
-
-
-def batch_rows(width: int) -> int:
-    """Return how many examples to pass through ``width`` neurons at once, to stay in cache."""
-    return max(32, 2**16 // width)

@@ -1,67 +1,15 @@
-"""Three things that the kernel needs and Numba lacks: BLAS in place, atomics, and a callback."""
+"""Two things that the kernel needs and Numba lacks: atomics, and a call to an address."""
 
 import ctypes
-from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
-import numpy as np
 from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
+from numba import types
 
-from ..model.checks import Array
-from ..model.compiler import compiled
-
-# A named symbol, unlike an address, lets Numba cache the code that calls it.
-llvmlite.binding.add_symbol(
-    "mfbook_dgemm", extending.get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
-)
-_dgemm: Any = types.ExternalFunction("mfbook_dgemm", types.void(*[types.voidptr] * 13))
-intrinsic: Callable[[Any], Any] = extending.intrinsic
-_PLAIN, _TRANSPOSED = ord("N"), ord("T")
+from ..model.lanes import intrinsic
 
 #: Wraps a Python function of two floats so that ``call`` can reach it by its address.
 Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double)
-
-
-@intrinsic
-def _ref(_: Any, value: Any) -> Any:
-    """Return a pointer to a copy of a number, as Fortran wants its arguments."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(cgutils.alloca_once_value(builder, args[0]), cgutils.voidptr_t)
-
-    return types.voidptr(value), build
-
-
-@compiled(allocates=False)
-def _row_stride(a: Array) -> np.int32:
-    return np.int32(max(a.strides[0] // 8, a.shape[1]))  # a lone row's stride is arbitrary
-
-
-@compiled(allocates=False)
-def gemm(
-    alpha: float, a: Array, turn_a: bool, b: Array, turn_b: bool, beta: float, out: Array
-) -> None:
-    """Set out = alpha · a b + beta · out, transposing as asked. Rows must be contiguous."""
-    inner = a.shape[0] if turn_a else a.shape[1]
-    # BLAS reads by columns, so it is asked for the transposed product.
-    _dgemm(
-        _ref(np.uint8(_TRANSPOSED if turn_b else _PLAIN)),
-        _ref(np.uint8(_TRANSPOSED if turn_a else _PLAIN)),
-        _ref(np.int32(out.shape[1])),
-        _ref(np.int32(out.shape[0])),
-        _ref(np.int32(inner)),
-        _ref(alpha),
-        b.ctypes.data,
-        _ref(_row_stride(b)),
-        a.ctypes.data,
-        _ref(_row_stride(a)),
-        _ref(beta),
-        out.ctypes.data,
-        _ref(_row_stride(out)),
-    )
 
 
 @intrinsic

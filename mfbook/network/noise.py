@@ -1,6 +1,6 @@
-"""The noise of a block of steps, exact in law, from N(d + B) normals instead of N d B.
+"""The noise of a stretch of steps, exact in law, from N(d + B) normals instead of N d B.
 
-Over a block, a neuron's weights gain a Gaussian random walk M₀ = 0, M₁, …, M_B. The kernel needs
+Over a stretch, a neuron's weights gain a Gaussian random walk M₀ = 0, M₁, …, M_B. The kernel needs
 only its end M_B and its projections ⟨M_k, x_k⟩. Given the end, the walk is a Brownian bridge, so
 if V_k is the variance of a coordinate of M_k, the projections have mean (V_k / V_B) ⟨M_B, x_k⟩
 and, for j ≤ k, covariance V_j (1 − V_k / V_B) ⟨x_j, x_k⟩: one matrix for all neurons.
@@ -12,17 +12,18 @@ import numpy as np
 
 from ..model.checks import Array
 from ..model.compiler import compiled
-from .kernel import Network, Noise, Rule
+from .kernel import Noise, Rule
+from .slabs import Network
 
 NO_NOISE = Noise(np.empty((0, 0, 0)), np.empty((0, 0, 0, 0)), *np.empty((2, 0, 0, 0)))
 
 
 def allocate(net: Network, rule: Rule, steps: int) -> Noise:
     """Return room for the noise of this many steps."""
-    slabs, d, size = net.w.shape
+    (slabs, size), d = net.b.shape, net.w.shape[2]
     return Noise(
         np.empty((slabs, steps, size)),
-        np.empty((slabs, math.ceil(steps / rule.block), d, size)),
+        np.empty((slabs, math.ceil(steps / rule.stretch), d, size)),
         np.empty((slabs, steps * rule.bias, size)),
         np.empty((slabs, steps * rule.output_weights, size)),
     )
@@ -39,14 +40,14 @@ def draw(
     noise: Noise,
     slab: int,
 ) -> None:
-    """Fill one slab's noise. That of w is in the kernel's scale, before the block's decay."""
+    """Fill one slab's noise. That of w is in the kernel's scale, before the stretch's decay."""
     variances = 4 * sizes / beta
     for k in range(len(noise.b[slab])):
         noise.b[slab, k] = math.sqrt(variances[k]) * rng.standard_normal(len(live))
     for k in range(len(noise.a[slab])):
         noise.a[slab, k] = math.sqrt(variances[k]) * rng.standard_normal(len(live)) * live
-    for start in range(0, len(sizes), rule.block):
-        stop = min(start + rule.block, len(sizes))
+    for start in range(0, len(sizes), rule.stretch):
+        stop = min(start + rule.stretch, len(sizes))
         examples, n = x[start:stop], stop - start
         shrink = np.cumprod(1 - 2 * rule.weight_decay * sizes[start:stop])
         walk = np.zeros(n + 1)
@@ -54,7 +55,7 @@ def draw(
         share = walk[:n] / max(walk[n], 1e-300)
         total = math.sqrt(walk[n]) * rng.standard_normal((x.shape[1], len(live)))
         bridge = _root((examples @ examples.T) * np.outer(1 - share, walk[:n]))
-        noise.totals[slab, start // rule.block] = total
+        noise.totals[slab, start // rule.stretch] = total
         noise.projections[slab, start:stop] = (examples * share.reshape(n, 1)) @ total + (
             bridge @ rng.standard_normal((n, len(live)))
         )

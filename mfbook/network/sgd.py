@@ -1,7 +1,7 @@
 """One-pass stochastic gradient descent: the entry point, and what a run records."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -93,10 +93,10 @@ def sgd(
 
     with (
         runtime.serial_blas(),
-        ThreadPoolExecutor(threads) as pool,
+        runtime.limit_cores(threads),
+        closing(Trainer(problem, neurons, seed, beta, weight_decay, threads)) as trainer,
         runtime.progress_bar(int(marks[-1]), "step", progress) as bar,
     ):
-        trainer = Trainer(problem, neurons, seed, beta, weight_decay, pool, threads)
         done, time = 0, 0.0
         if marks[0] == 0:
             record(neurons, time)
@@ -136,7 +136,8 @@ def _steps_to_record(steps: int | ArrayLike, problem: Problem, width: int) -> ND
     # Costs are counted in multiply-adds, not timed, so that the grid is the same everywhere.
     data = problem.data
     rows = len(data.y) if isinstance(data, Dataset) else RISK_SAMPLE
-    risk_cost = width * (data.d + 100) * (width + 500 if problem.has_closed_form else rows)
+    pairs = (width + 500) * (1 + 30 // data.d**2)  # in few dimensions the series is long
+    risk_cost = width * (data.d + 100) * (pairs if problem.has_closed_form else rows)
     budget = max(0.1 * last * 2 * width * (data.d + 16), 4e9)
     points = int(np.clip(budget / risk_cost, 6, 72))
     even = np.linspace(0, last, points // 3 + 1)

@@ -3,8 +3,9 @@
 import ctypes
 import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +15,8 @@ from ..model.activations import ActivationOverflowError
 from ..model.checks import Array
 from ..model.neurons import Neurons
 from ..model.problem import Problem
-from . import kernel, native, noise
+from . import kernel, native, noise, tracing
+from .slabs import Network, Work
 
 T = TypeVar("T")
 _EXAMPLES, _NOISE = 2, 3  # the seed's streams; the initial neurons have stream 1
@@ -25,9 +27,16 @@ def _stream(*key: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(key))
 
 
-def slab_count(width: int, d: int) -> int:
-    """Return how many slabs the neurons are cut into. It is also the most threads that help."""
-    return 1 if width * (d + 16) < 3000 or width < 32 else 2 * math.ceil(width / 1024)
+def slab_count(width: int, d: int, tabulated: bool, noisy: bool) -> int:
+    """Return how many slabs the neurons are cut into. At most that many threads take steps.
+
+    Threads meet at every step, so a small network is better left to one. The others draw examples.
+    """
+    if noisy:
+        small = width * (d + 16) < 3000 or width < 32
+    else:
+        small = width * (d + (28 if tabulated else 8)) < 8000 + 64 * d
+    return 1 if small else 2 * math.ceil(width / 1024)
 
 
 class Trainer:
@@ -40,49 +49,44 @@ class Trainer:
         seed: int,
         beta: float,
         weight_decay: float,
-        pool: Executor,
         threads: int,
     ):
-        self.problem, self.seed, self.beta, self.pool = problem, seed, beta, pool
-        width, d = neurons.w.shape
-        slabs = slab_count(width, d)
+        self.problem, self.seed, self.beta = problem, seed, beta
+        (width, d), noisy = neurons.w.shape, beta < math.inf
+        self.curve = problem.activation.curve(0)
+        slabs = slab_count(width, d, len(self.curve.rows) > 0, noisy)
+        self.net = Network.of(neurons, slabs)
+        self.backup = [np.empty_like(part) for part in self.net[:3]]
+        self.noise_streams = [_stream(seed, _NOISE, slab) for slab in range(slabs)]
+
         self.threads = min(threads, slabs)
         self.drawers = min(threads, 8) if problem.data.thread_safe else 1
-        size = 8 * math.ceil(width / slabs / 8)
-
-        def lay_out(values: Array) -> Array:
-            padded = np.zeros((slabs * size, *values.shape[1:]))
-            padded[:width] = values
-            return np.ascontiguousarray(np.moveaxis(padded.reshape(slabs, size, -1), 1, 2))
-
-        vectors = (lay_out(v)[:, 0] for v in (neurons.b, neurons.a, np.ones(width)))
-        self.net = kernel.Network(lay_out(neurons.w), *vectors)
-        self.backup = [np.empty_like(part) for part in self.net[:3]]
-        self.curve = problem.activation.curve(0)
-        self.failure: BaseException | None = None
-        self.callback = native.Callback(self._loss_derivative)
-        codes = {losses.SQUARE: kernel.SQUARE, losses.LOGISTIC: kernel.LOGISTIC}
-        loss = codes.get(problem.loss_function, ctypes.cast(self.callback, ctypes.c_void_p).value)
-        block = 16 if min(d, width) < 32 else 24 if d < 96 else 32 if d < 192 else 48
-        if beta < math.inf:
-            block = 64  # each block costs d normals a neuron
-        self.rule = kernel.Rule(
-            width, block, loss or 0, problem.bias, problem.output_weights, weight_decay
-        )
-        self.noise_streams = [_stream(seed, _NOISE, slab) for slab in range(slabs)]
+        # Threads that take no steps draw ahead. A lone stepper waits for nobody, so it can share.
+        self.ahead = min(self.drawers, threads - self.threads + (self.threads == 1))
+        self.pool = ThreadPoolExecutor(threads + 1)
         self.calls_alone, self.setback = 0, 1
-        # Compiled code ignores Ctrl-C, so one call is kept to some tens of milliseconds.
-        longest = 2**30 // (width * (d + 32)) if beta == math.inf else 2**21 // width
-        self.longest = max(1, longest // block) * block
+
+        self.failure: BaseException | None = None
+        # Each stretch costs d normals a neuron if there is noise, and a pass if there is decay.
+        stretch = 64 if noisy else 96 if weight_decay else 2**30
+        trained = problem.bias, problem.output_weights
+        self.rule = kernel.Rule(width, stretch, *self._loss(), *trained, weight_decay)
+        # Compiled code ignores Ctrl-C, so one call is kept to some tens of milliseconds, unless
+        # that is too few steps to pay for the backup.
+        if noisy:
+            self.longest = max(1, 2**21 // width // stretch) * stretch
+        else:
+            self.longest = max(384, 2**30 // (width * (d + 32)))
+
+    def close(self) -> None:
+        """Stop the threads."""
+        self.pool.shutdown(cancel_futures=True)
 
     def neurons(self) -> Neurons | None:
         """Return the neurons as they stand, or None if a parameter has exploded."""
-        w, b, a = self.net[:3]
-        if not all(max(part.max(), -part.min()) < kernel.EXPLODED**2 for part in (w, b, a)):
+        if not all(max(part.max(), -part.min()) < kernel.EXPLODED**2 for part in self.net[:3]):
             return None
-        width = self.rule.width
-        w = np.moveaxis(w, 1, 2).reshape(-1, w.shape[1])
-        return Neurons(w[:width], b.ravel()[:width], a.ravel()[:width])
+        return self.net.neurons(self.rule.width)
 
     def examples(self, steps: int) -> Iterator[tuple[Array, Array]]:
         """Yield batches of examples. Each has its own seed, so any thread can draw it."""
@@ -96,6 +100,13 @@ class Trainer:
             x, y = data.draw(_stream(self.seed, _EXAMPLES, span[0]), span[1] - span[0], span[0])
             return x[: steps - span[0]], y[: steps - span[0]]
 
+        if self.ahead and self.drawers > 1:
+            coming = (self.pool.submit(draw, span) for span in spans)
+            pending = deque(itertools.islice(coming, self.ahead))
+            while pending:
+                batch = pending.popleft().result()
+                pending.extend(itertools.islice(coming, 1))
+                yield batch
         while some := list(itertools.islice(spans, self.drawers)):
             yield from self._each(draw, some)
 
@@ -103,7 +114,7 @@ class Trainer:
         """Take a step on each example. Return the index of the step that diverges, if one does."""
         rule = self.rule
         if 2 * rule.weight_decay * sizes.max() > 0.9:
-            rule = rule._replace(block=8)  # or the block's total decay would underflow
+            rule = rule._replace(stretch=8)  # or the stretch's total decay would underflow
         kicks = self._noise(rule, x, sizes)
         for copy, part in zip(self.backup, self.net, strict=False):
             np.copyto(copy, part)
@@ -132,15 +143,16 @@ class Trainer:
         one thread works alone for a while, longer after each setback. The result is the same.
         """
         slabs = len(self.net.w)
-        threads = 1 if self.calls_alone or len(y) < rule.block else self.threads
+        threads = 1 if self.calls_alone or len(y) < 16 else self.threads
         self.calls_alone = max(0, self.calls_alone - 1)
         board = np.zeros((2, slabs + 1, 16))
         patience = _SPINS * (1 + self.net.w.size * len(y) // 2**29)
 
         def work(thread: int) -> tuple[int, int, float]:
             first, last = thread * slabs // threads, (thread + 1) * slabs // threads
+            own = Work.of(self.net, first, last)
             return kernel.advance(
-                self.net, rule, self.curve, x, y, sizes, kicks, board, first, last, patience
+                self.net, rule, self.curve, x, y, sizes, kicks, own, board, patience
             )
 
         outcome, step, beyond = max(self._each(work, range(threads)))
@@ -166,12 +178,24 @@ class Trainer:
     def _each(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """Map in parallel, with this thread taking the last item.
 
-        With a user's loss it takes none, since a Ctrl-C would be lost inside the callback.
+        If the loss is in Python it takes none, since a Ctrl-C would be lost inside the callback.
         """
-        shared = len(items) - (self.rule.loss in (kernel.SQUARE, kernel.LOGISTIC))
+        shared = len(items) - (not self.rule.in_python)
         others = [self.pool.submit(function, item) for item in items[:shared]]
         own = [function(item) for item in items[shared:]]
         return [future.result() for future in others] + own
+
+    def _loss(self) -> tuple[int, bool]:
+        """Return the kernel's code for the loss, and whether that calls Python."""
+        loss = self.problem.loss_function
+        if loss in (losses.SQUARE, losses.LOGISTIC):
+            return kernel.SQUARE if loss == losses.SQUARE else kernel.LOGISTIC, False
+        # The trainer holds the function, since the kernel has only its address.
+        if traced := tracing.compile_function(loss.derivative):
+            self.callback: Any = traced
+            return traced.address, False
+        self.callback = native.Callback(self._loss_derivative)
+        return ctypes.cast(self.callback, ctypes.c_void_p).value or 0, True
 
     def _loss_derivative(self, y: float, prediction: float) -> float:
         try:

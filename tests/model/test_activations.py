@@ -30,6 +30,20 @@ def test_table_matches_the_function_and_its_derivative(name):
     assert_allclose(slope, df(t), rtol=1e-8, atol=1e-8)
 
 
+@pytest.mark.parametrize("kink", [0, -0.25, 16, -64])
+def test_a_kink_takes_the_slope_on_its_left(kink):
+    t = [np.nextafter(kink, -99), kink, np.nextafter(kink, 99), 200]
+    slope = mf.Activation(lambda t: np.abs(t - kink)).derivative(t)
+    assert_allclose(slope, [-1, -1, 1, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (1,), (8,), (3, 5)])
+@pytest.mark.parametrize("activation", [dip, mf.Activation(np.tanh)])
+def test_any_shape_of_input_is_evaluated(activation, shape):
+    t = np.asarray(np.random.default_rng(0).standard_normal(shape)).T
+    assert_allclose(activation.with_slope(t)[0], activation(t), atol=1e-12, strict=True)
+
+
 @given(st.lists(st.integers(-40, 40), min_size=1, max_size=5, unique=True), st.integers(0, 99))
 def test_closed_forms_agree_with_quadrature(tenths, seed):
     rng = np.random.default_rng(seed)

@@ -81,6 +81,33 @@ def test_the_plane_gives_the_same_risk_as_a_plane_inside_three_dimensions():
     assert risks[0] == pytest.approx(risks[1], abs=2e-5)
 
 
+@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("scale", [0.5, 50])
+def test_the_line_gives_the_same_risk_as_a_fine_grid_when_one_neuron_of_many_dominates(name, scale):
+    start, (sigma, f, _) = (
+        random_neurons(np.random.default_rng(0), 1500, 1, scale),
+        ACTIVATIONS[name],
+    )
+    w, a = np.vstack([[0.7], [0], start.w[2:]]), np.append(1500, start.a[1:])
+    g, h = np.linspace(-8, 8, 16001, retstep=True)
+    expected = 0
+    for y in (1, -1):
+        prediction = [f(w[:, 0] * (1 + 0.5 * y) * x + start.b) @ a / 1500 for x in g]
+        expected += h * stats.norm.pdf(g) @ (y - np.array(prediction)) ** 2 / 2
+    risk = mf.Problem(mf.Gaussians(1, 0.5), sigma).risk(mf.Neurons(w, start.b, a))
+    assert risk == pytest.approx(expected, abs=2e-5)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_predictions_are_the_mean_output_however_far_the_inputs_reach(name, scale):
+    rng, (sigma, f, _) = np.random.default_rng(0), ACTIVATIONS[name]
+    neurons, x = random_neurons(rng, 301, 3), scale * rng.standard_normal((1001, 3))
+    expected = f(x @ neurons.w.T + neurons.b) @ neurons.a / 301
+    predicted = mf.Problem(mf.Gaussians(3, 0.5), sigma).predict(neurons, x)
+    np.testing.assert_allclose(predicted, expected, rtol=1e-11, atol=1e-11)
+
+
 def test_holds_no_square_matrix():
     problem, neurons = (
         mf.Problem(mf.Gaussians(20, 0.5), ramp),

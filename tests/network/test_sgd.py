@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mfbook as mf
-from mfbook.network import trainer
+from mfbook.network import slabs, trainer
 from plain import ACTIVATIONS, LOSSES, loop, ramp, ramp_lambda, random_neurons
 
 PROBLEM = mf.Problem(mf.Gaussians(20, 0.5), ramp)
@@ -60,6 +60,15 @@ def test_equals_plain_loop_on_any_shape(width, d, steps, activation, bias, outpu
     compare_with_loop(width, d, steps, activation, "square", bias, output_weights, decay, 2e-4)
 
 
+@pytest.mark.parametrize("steps", [1, 11, 12, 13, 96, 203])
+@pytest.mark.parametrize(("width", "d", "activation"), [(9, 300, "ramp"), (1030, 7, "tanh")])
+def test_equals_plain_loop_in_the_long_blocks_of_a_large_network(
+    monkeypatch, width, d, activation, steps
+):
+    monkeypatch.setattr(slabs, "_CACHED", 0)
+    compare_with_loop(width, d, steps, activation, "square", True, True, 0.3, 2e-4)
+
+
 def test_equals_plain_loop_when_decay_nearly_erases_the_weights():
     problem = mf.Problem(rows(np.random.default_rng(0), 9, 300), mf.relu, bias=True)
     start = random_neurons(np.random.default_rng(1), 5, 300)
@@ -85,13 +94,15 @@ def test_ramp_as_a_lambda_reproduces_the_ramp():
 
 
 @pytest.mark.parametrize("beta", [np.inf, 100])
-def test_threads_change_nothing(beta):
-    runs = [
-        mf.sgd(PROBLEM, INIT, SCHEDULE, width=1100, steps=[3000], beta=beta, threads=threads)
+@pytest.mark.parametrize("width", [10, 400, 1100])
+def test_threads_change_nothing(beta, width):
+    alone, *others = (
+        mf.sgd(PROBLEM, INIT, SCHEDULE, width=width, steps=[3000], beta=beta, threads=threads)
         for threads in (1, 2, 3)
-    ]
-    assert_same(runs[0].neurons, runs[1].neurons, 0)
-    assert_same(runs[0].neurons, runs[2].neurons, 0)
+    )
+    for run in others:
+        assert_same(alone.neurons, run.neurons, 0)
+        assert run.risk == alone.risk
 
 
 def test_threads_that_give_up_waiting_lose_nothing(monkeypatch):
@@ -148,7 +159,7 @@ def test_divergence_is_reported_at_its_step(activation):
     assert 1000 < int(re.search(r"at step (\d+)", str(caught.value))[1]) < 1030
 
 
-@pytest.mark.parametrize(("loss", "threads"), [("square", 2), ("own", 1)])
+@pytest.mark.parametrize(("loss", "threads"), [("square", 2), ("own", 1), ("in Python", 1)])
 def test_ctrl_c_stops_a_run_that_would_take_days(loss, threads):
     problem = mf.Problem(PROBLEM.data, ramp, loss=LOSSES[loss][0])
     threading.Timer(0.5, _thread.interrupt_main).start()

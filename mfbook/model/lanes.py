@@ -1,0 +1,163 @@
+"""Eight floats as one value of compiled code, which the processor holds in its vector registers.
+
+Numba vectorises only a simple innermost loop. With ``Lanes``, a loop can keep several vectors in
+registers, or read a table. LLVM maps them to whatever registers the processor has. They add,
+subtract and multiply, with each other and with floats. Nothing here checks an array's bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from .checks import Array
+
+LANES = 8
+#: For annotations: the values exist only in compiled code.
+Lanes = Any
+intrinsic: Callable[[Any], Any] = extending.intrinsic
+numba_extending: Any = extending
+
+_VECTOR, _INT32 = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("Lanes")
+numba_extending.register_model(_LanesType)(
+    lambda manager, kind: numba_extending.models.PrimitiveModel(manager, kind, _VECTOR)
+)
+
+
+def aligned(*shape: int) -> Array:
+    """Return zeros that start on a cache line, so that no load of lanes straddles two."""
+    room = np.zeros(math.prod(shape) + LANES)
+    return room[-room.ctypes.data // 8 % LANES :][: math.prod(shape)].reshape(shape)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(picks))
+
+
+def _spread(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """Return the arguments as vectors, with a number repeated in every lane."""
+    vectors = []
+    for kind, value in zip(signature.args, args, strict=True):
+        if kind != _lanes:
+            number = context.cast(builder, value, kind, types.float64)
+            one = builder.insert_element(_VECTOR(ir.Undefined), number, _INT32(0))
+            value = _shuffle(builder, one, one, [0] * LANES)
+        vectors.append(value)
+    return vectors
+
+
+def _pointer(context: Any, builder: Any, signature: Any, array: Any, start: Any, n: int) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    return builder.bitcast(
+        builder.gep(data, [start]), ir.VectorType(ir.DoubleType(), n).as_pointer()
+    )
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, *call: Any) -> Any:
+            return getattr(builder, instruction)(
+                *_spread(context, builder, *call), flags=["contract"]
+            )
+
+        return _lanes(a, b), build
+
+    numba_extending.overload(operation)(
+        lambda a, b: (lambda a, b: apply(a, b)) if _lanes in (a, b) else None
+    )
+
+
+for _name in ("add", "sub", "mul"):
+    _define(getattr(operator, _name), "f" + _name)
+
+
+@intrinsic
+def repeat(_: Any, number: Any) -> Any:
+    """Return a number in every lane."""
+    return _lanes(number), lambda *call: _spread(*call)[0]
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """Return array.flat[start : start + LANES], of a contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args[0], args[1], LANES), align=8)
+
+    return _lanes(array, types.intp), build
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, value: Any) -> Any:
+    """Set array.flat[start : start + LANES], of a contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(
+            args[2], _pointer(context, builder, signature, args[0], args[1], LANES), align=8
+        )
+
+    return types.void(array, types.intp, _lanes), build
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """Return the sum of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        for shift in (4, 2, 1):
+            value = builder.fadd(
+                value, _shuffle(builder, value, value, [i ^ shift for i in range(LANES)])
+            )
+        return builder.extract_element(value, _INT32(0))
+
+    return types.float64(_lanes), build
+
+
+@intrinsic
+def if_above(_: Any, value: Any, threshold: Any, result: Any) -> Any:
+    """Return ``result`` in the lanes where value > threshold, and 0 in the others."""
+
+    def build(context: Any, builder: Any, *call: Any) -> Any:
+        value, threshold, result = _spread(context, builder, *call)
+        return builder.select(builder.fcmp_ordered(">", value, threshold), result, _VECTOR(0.0))
+
+    return _lanes(value, threshold, result), build
+
+
+@intrinsic
+def gather_pairs(_: Any, array: Any, indices: Any, start: Any, offset: Any) -> Any:
+    """Return array.flat[indices[start : start + LANES] + offset], and the entries after those."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.gep(context.make_array(indices)(context, builder, args[1]).data, [args[2]])
+        pairs = []
+        for i in range(LANES):
+            at = builder.add(builder.load(builder.gep(first, [_INT32(i)])), args[3])
+            pairs.append(
+                builder.load(_pointer(context, builder, signature, args[0], at, 2), align=8)
+            )
+        even, odd = pairs[::2], pairs[1::2]
+        for n in (4, 8):  # join the pairs, in the order that x86 interleaves in one instruction
+            even, odd = (
+                [_shuffle(builder, v[i], v[i + 1], [*range(n)]) for i in range(0, len(v), 2)]
+                for v in (even, odd)
+            )
+        picks = [i // 2 * 2 + i % 2 * LANES for i in range(LANES)]
+        both = [_shuffle(builder, even[0], odd[0], [i + j for i in picks]) for j in (0, 1)]
+        return cgutils.pack_array(builder, both)
+
+    return types.UniTuple(_lanes, 2)(array, indices, types.intp, types.intp), build

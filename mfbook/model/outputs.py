@@ -1,0 +1,46 @@
+"""A network's predictions ŷ on many examples."""
+
+import numpy as np
+
+from ..runtime import parallel_map, serial_blas
+from .activations import BaseActivation
+from .checks import Array
+from .compiler import compiled
+from .lanes import LANES
+from .neurons import Neurons
+from .pieces import Curve, evaluate
+
+
+def batch_rows(width: int) -> int:
+    """Return how many examples to pass through ``width`` neurons at once, to stay in cache."""
+    return max(32, 2**16 // width)
+
+
+def outputs(activation: BaseActivation, neurons: Neurons, x: Array) -> Array:
+    """Return ŷ for each row of ``x``."""
+    w, a = np.ascontiguousarray(neurons.w.T), neurons.a / len(neurons)
+
+    def batch(rows: Array) -> Array:
+        u = rows @ w
+        sums, beyond = _sums(activation.curve(0), u, neurons.b, a)
+        return _sums(activation.curve(beyond), u, neurons.b, a)[0] if beyond else sums
+
+    batches = np.split(x, np.arange(0, len(x), batch_rows(len(neurons)))[1:])
+    with serial_blas():
+        return np.concatenate(list(parallel_map(batch, batches)))
+
+
+@compiled(reorders=True)
+def _sums(curve: Curve, u: Array, b: Array, a: Array) -> tuple[Array, float]:
+    """Return Σ a σ(u + b) for each row, and the largest |u + b| past the curve's reach, or 0."""
+    size = -(-len(a) // LANES) * LANES
+    t, value, slope = np.zeros(size), np.empty(size), np.empty(size)
+    sums, beyond = np.empty(len(u)), 0.0
+    for row in range(len(u)):
+        for j in range(len(a)):
+            t[j] = u[row, j] + b[j]
+        total, beyond = 0.0, max(beyond, evaluate(curve, t, value, slope))
+        for j in range(len(a)):
+            total += a[j] * value[j]
+        sums[row] = total
+    return sums, beyond
