@@ -40,8 +40,10 @@ def sphere_features(problem: Problem, data: Gaussians, infinite_d: bool, level: 
     def at(theta: Array) -> tuple[Array, Gradient]:
         r, a = theta[0], theta[2]
         curve = sphere_average(problem.activation, d, stretch.max() * r.max())
-        value, slope = curve.at(stretch[:, None] * r)
-        return a * value, lambda u: np.array([a * ((u * stretch) @ slope), 0 * r, u @ value])
+        t = stretch[:, None] * r
+        value, slope = curve.at(t)
+        features = np.multiply(a, value, out=t)  # at small d these arrays are large
+        return features, lambda u: np.array([a * ((u * stretch) @ slope), 0 * r, u @ value])
 
     labels = np.repeat(data.labels(), len(norms))
     return Features(labels, np.tile(weights / weights.sum() / 2, 2), problem.loss_function, at)

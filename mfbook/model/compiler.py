@@ -27,11 +27,11 @@ def compiled(
 
     One that never ``allocates`` is spared the counting of references to arrays. One that
     ``reorders`` its sums lets the compiler vectorise them. One that is ``inlined`` is copied
-    into its callers, whatever its size.
+    into its callers, whatever its size, and only compiled code may call it.
     """
     fastmath = {"contract", "reassoc"} if reorders else {"contract"}
     options: Any = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": allocates}
-    options["forceinline"] = inlined
+    options |= {"forceinline": inlined, "no_cpython_wrapper": inlined, "no_cfunc_wrapper": True}
 
     def decorate(function: Any) -> Any:
         config: Any = numba.config

@@ -155,7 +155,8 @@ def _series(
     for row in range(len(c)):
         i, x = top + row, c[row]
         n, rest = min(len(x), i - left), 0.0
-        power[:n] = x[:n]
+        for j in range(n):  # assigning a slice takes seconds to compile
+            power[j] = x[j]
         for m in range(0, len(h), 4):
             k0, k1, k2, k3 = h[m, i], h[m + 1, i], h[m + 2, i], h[m + 3, i]
             h0, h1, h2, h3 = h[m, left:], h[m + 1, left:], h[m + 2, left:], h[m + 3, left:]

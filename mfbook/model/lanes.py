@@ -36,6 +36,11 @@ numba_extending.register_model(_LanesType)(
 )
 
 
+def rounded_up(count: float) -> int:
+    """Return the least multiple of LANES that is at least ``count``."""
+    return LANES * math.ceil(count / LANES)
+
+
 def aligned(*shape: int) -> Array:
     """Return zeros that start on a cache line, so that no load of lanes straddles two."""
     room = np.zeros(math.prod(shape) + LANES)

@@ -6,7 +6,7 @@ from ..runtime import parallel_map, serial_blas
 from .activations import BaseActivation
 from .checks import Array
 from .compiler import compiled
-from .lanes import LANES
+from .lanes import rounded_up
 from .neurons import Neurons
 from .pieces import Curve, evaluate
 
@@ -21,9 +21,9 @@ def outputs(activation: BaseActivation, neurons: Neurons, x: Array) -> Array:
     w, a = np.ascontiguousarray(neurons.w.T), neurons.a / len(neurons)
 
     def batch(rows: Array) -> Array:
-        u = rows @ w
-        sums, beyond = _sums(activation.curve(0), u, neurons.b, a)
-        return _sums(activation.curve(beyond), u, neurons.b, a)[0] if beyond else sums
+        given = rows @ w, neurons.b, a, np.zeros((3, rounded_up(len(a))))
+        sums, beyond = _sums(activation.curve(0), *given)
+        return _sums(activation.curve(beyond), *given)[0] if beyond else sums
 
     batches = np.split(x, np.arange(0, len(x), batch_rows(len(neurons)))[1:])
     with serial_blas():
@@ -31,10 +31,9 @@ def outputs(activation: BaseActivation, neurons: Neurons, x: Array) -> Array:
 
 
 @compiled(reorders=True)
-def _sums(curve: Curve, u: Array, b: Array, a: Array) -> tuple[Array, float]:
+def _sums(curve: Curve, u: Array, b: Array, a: Array, scratch: Array) -> tuple[Array, float]:
     """Return Σ a σ(u + b) for each row, and the largest |u + b| past the curve's reach, or 0."""
-    size = -(-len(a) // LANES) * LANES
-    t, value, slope = np.zeros(size), np.empty(size), np.empty(size)
+    t, value, slope = scratch[0], scratch[1], scratch[2]
     sums, beyond = np.empty(len(u)), 0.0
     for row in range(len(u)):
         for j in range(len(a)):

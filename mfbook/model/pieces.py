@@ -34,11 +34,9 @@ class Curve(NamedTuple):
 
     def at(self, t: Array) -> tuple[Array, Array]:
         """Return the values and slopes."""
-        flat = np.require(t, np.float64, ["C", "W"]).ravel()
-        if t.size % LANES:
-            flat = np.append(flat, np.zeros(-t.size % LANES))
-        value, slope = np.empty(len(flat)), np.empty(len(flat))
-        evaluate(self, flat, value, slope)
+        # One allocation: several large ones go back to the system, and return as page faults.
+        value, slope = np.empty((2, lanes.rounded_up(t.size)))
+        _fill(self, np.require(t, np.float64, ["C", "W"]).ravel(), value, slope)
         return value[: t.size].reshape(t.shape), slope[: t.size].reshape(t.shape)
 
 
@@ -147,6 +145,17 @@ def _fits(
     slope = np.minimum(np.ptp(exact, axis=1) / (right - left), 1e6 * (size + largest))
     allowed = tolerance * (size + largest) + 2e-15 * slope * np.maximum(-left, right)
     return np.abs(fitted - exact).max(axis=1, initial=0) <= allowed
+
+
+@compiled()
+def _fill(curve: Curve, t: Array, value: Array, slope: Array) -> None:
+    """Evaluate any number of points, a few at a time so that they stay in cache."""
+    padded = np.zeros(512)
+    for start in range(0, len(t), len(padded)):
+        part = slice(start, start + len(padded))
+        for i, x in enumerate(t[part]):
+            padded[i] = x
+        evaluate(curve, padded[: len(value[part])], value[part], slope[part])
 
 
 @compiled(allocates=False)

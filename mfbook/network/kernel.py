@@ -6,7 +6,9 @@ are added, do not depend on the number of threads, so neither does the result.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..model.checks import Array
 from ..model.compiler import compiled
@@ -65,7 +67,8 @@ def advance(
     block, noisy = len(work.rates), noise.totals.size > 0
     for start in range(0, len(y), rule.stretch):
         # Weight decay only rescales: within the stretch the weights are shrink · (W + Xᵀ C).
-        examples, shrink, row = x[start : start + rule.stretch], 1.0, 0
+        examples, shrink = x[start : start + rule.stretch], 1.0
+        row: Any = np.intp(0)  # with a plain 0, Numba would compile the callees twice
         work.rates[:] = 0
         for k in range(len(examples)):
             if row == 0:

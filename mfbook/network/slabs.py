@@ -8,7 +8,6 @@ from taking the steps in blocks:
 2. the steps follow in order: step k sees P[k] + Σ_j ⟨x_k, x_j⟩ C[j], over the moves that P lacks.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +38,7 @@ class Network(NamedTuple):
     @classmethod
     def of(cls, neurons: Neurons, slabs: int) -> "Network":
         """Cut neurons into slabs."""
-        width, panels = len(neurons), math.ceil(len(neurons) / slabs / LANES)
+        width, panels = len(neurons), lanes.rounded_up(len(neurons) / slabs) // LANES
 
         def lay_out(values: Array) -> Array:
             padded = np.pad(values, [(0, slabs * panels * LANES - width), (0, 0)])

@@ -1,4 +1,4 @@
-"""Drive the kernel: lay the neurons out, feed it, and share the work among threads."""
+"""Drive the kernel: feed it examples and noise, and share the work among threads."""
 
 import ctypes
 import itertools
@@ -107,8 +107,9 @@ class Trainer:
                 batch = pending.popleft().result()
                 pending.extend(itertools.islice(coming, 1))
                 yield batch
-        while some := list(itertools.islice(spans, self.drawers)):
-            yield from self._each(draw, some)
+        else:
+            while some := list(itertools.islice(spans, self.drawers)):
+                yield from self._each(draw, some)
 
     def advance(self, x: Array, y: Array, sizes: Array) -> int | None:
         """Take a step on each example. Return the index of the step that diverges, if one does."""
