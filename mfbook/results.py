@@ -49,7 +49,15 @@ class History(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(History):
-    """A run of :func:`sgd`."""
+    r"""A run of :func:`sgd`. Its laws are :math:`\hat\rho=\frac1N\sum_i\delta_{\theta_i}`.
+
+    Examples
+    --------
+    >>> problem = mf.Problem(mf.Gaussians(d=40, delta=0.8), ramp)
+    >>> run = mf.sgd(problem, mf.GaussianInit(0.8), mf.PowerSchedule(1e-4), width=50, steps=[0, 99])
+    >>> run.times, len(run.laws[0]), run.neurons
+    (array([0.    , 0.0099]), 50, Neurons(N=50, d=40))
+    """
 
     #: The number of steps taken at each entry.
     steps: NDArray[np.int64]
@@ -59,7 +67,19 @@ class Run(History):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Flow(History):
-    r"""A solution of the noiseless PDE, from :func:`flow`."""
+    r"""A solution of the noiseless PDE, from :func:`flow`.
+
+    .. math:: \partial_\tau\rho = 2\,\nabla\cdot(\rho\,\nabla\Psi_\lambda)
+
+    Examples
+    --------
+    The risk falls at the rate that ``dissipation`` gives.
+
+    >>> problem = mf.Problem(mf.Gaussians(d=40, delta=0.8), ramp)
+    >>> pde = mf.flow(problem, mf.GaussianInit(0.8), [0.99, 1, 1.01])
+    >>> print(f"{(pde.risk[0] - pde.risk[2]) / 0.02:.3f} {pde.dissipation[1]:.3f}")
+    0.076 0.076
+    """
 
     #: :math:`4\int\|\nabla\Psi_\lambda\|^2d\rho`, the rate at which
     #: :math:`R+\lambda\int\|\theta\|^2d\rho` falls.
@@ -72,7 +92,18 @@ class Flow(History):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diffusion(History):
-    r"""A solution of the PDE with noise, from :func:`flow`."""
+    r"""A solution of the PDE with noise, from :func:`flow`. Along it the free energy F falls.
+
+    .. math:: F(\rho) = \frac12R(\rho) + \frac\lambda2\int\|\theta\|^2d\rho
+              + \frac1\beta\int\rho\log\rho
+
+    Examples
+    --------
+    >>> problem = mf.Problem(mf.Gaussians(d=10, delta=0.4), ramp)
+    >>> pde = mf.flow(problem, mf.GaussianInit(0.8), [0, 1, 100], beta=50, weight_decay=0.05)
+    >>> pde.free_energy.round(3)
+    array([1.103, 0.031, 0.024])
+    """
 
     #: F, which is ``risk / 2 + penalty - entropy / beta``.
     free_energy: Array
@@ -109,7 +140,16 @@ class Equilibrium(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Optimum(Equilibrium):
-    r"""A minimiser from :func:`minimize_risk`. Its atoms are the points of ``law``."""
+    r"""A minimiser from :func:`minimize_risk`. Its atoms are the points of ``law``.
+
+    Its ``gap`` is :math:`2(\int\Psi_\lambda\,d\rho-\min_\theta\Psi_\lambda)`, plus ``error``.
+
+    Examples
+    --------
+    >>> best = mf.minimize_risk(mf.Problem(mf.Gaussians(d=40, delta=0.8), ramp))
+    >>> print(f"{best.risk:.4f}", len(best.law), best.gap < 1e-6)
+    0.0031 3 True
+    """
 
     #: :math:`R+\lambda\int\|\theta\|^2d\rho`, which is ``risk`` without weight decay.
     objective: float
@@ -120,7 +160,14 @@ class Optimum(Equilibrium):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sphere(Equilibrium):
-    """The best uniform law on a sphere, from :func:`best_sphere`."""
+    r"""The uniform law on a sphere that minimises :math:`R(\delta_r)`, from :func:`best_sphere`.
+
+    Examples
+    --------
+    >>> sphere = mf.best_sphere(mf.Problem(mf.Gaussians(d=40, delta=0.8), ramp))
+    >>> print(f"{sphere.radius:.3f} {sphere.risk:.4f}", sphere.is_optimal)
+    4.079 0.5227 False
+    """
 
     #: The sphere's radius.
     radius: float
@@ -133,7 +180,17 @@ class Sphere(Equilibrium):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gibbs(Equilibrium):
-    """The Boltzmann fixed point, from :func:`gibbs`. The terms are as in :class:`Diffusion`."""
+    r"""The fixed point :math:`\rho\propto e^{-\beta\Psi_\lambda}`, from :func:`gibbs`.
+
+    The terms of its free energy are as in :class:`Diffusion`, whose example ends here.
+
+    Examples
+    --------
+    >>> problem = mf.Problem(mf.Gaussians(d=10, delta=0.4), ramp)
+    >>> rest = mf.gibbs(problem, beta=50, weight_decay=0.05)
+    >>> print(f"{rest.free_energy:.3f} {rest.risk / 2 + rest.penalty - rest.entropy / 50:.3f}")
+    0.024 0.024
+    """
 
     free_energy: float
     penalty: float
@@ -142,7 +199,15 @@ class Gibbs(Equilibrium):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability(Result):
-    r"""The local picture at a fixed point with J atoms, from :func:`stability`."""
+    r"""The local picture at a fixed point with J atoms, from :func:`stability`.
+
+    Examples
+    --------
+    >>> problem = mf.Problem(mf.Gaussians(d=40, delta=0.2), ramp)
+    >>> local = mf.stability(problem, mf.best_sphere(problem).law)
+    >>> local.verdict, local.coordinates, local.hessians.shape
+    ('stable', ('r',), (1, 1, 1))
+    """
 
     #: ``"stable"`` (Theorem 6), ``"unstable"`` (Theorem 7) or ``"inconclusive"``.
     verdict: str

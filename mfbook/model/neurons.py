@@ -12,6 +12,13 @@ from .checks import Array
 NAMES = ("r", "r1", "r2", "a", "b")
 
 
+def coordinate(name: str) -> str:
+    """Return the name of a coordinate, or refuse it."""
+    if name not in NAMES:
+        raise ValueError(f"name must be one of {NAMES}, not {name!r}")
+    return name
+
+
 def _per_neuron(name: str, value: ArrayLike | None, default: float, size: int) -> Array:
     value = default if value is None else value
     result = checks.array(name, np.full(size, value) if np.isscalar(value) else value, 1)
@@ -104,9 +111,7 @@ class Law:
         checks.settle(self, radii=radii, weights=weights, b=b, a=a)
 
     def __getitem__(self, name: str) -> Array:
-        if name not in NAMES:
-            raise ValueError(f"name must be one of {NAMES}, not {name!r}")
-        if name in ("a", "b"):
+        if coordinate(name) in ("a", "b"):
             return getattr(self, name)
         r1, r2 = self.radii[:, 0], self.radii[:, 1:].sum(axis=1)
         return np.hypot(r1, r2) if name == "r" else r1 if name == "r1" else r2

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from .. import storage
 from ..model import checks
 from ..model.checks import Array
-from ..model.neurons import NAMES, Law
+from ..model.neurons import NAMES, Law, coordinate
 from ..results import Result, Run
 from ..sweep import sweep
 from .experiments import FIGURES, Experiment, describe, figure_name
@@ -66,9 +66,7 @@ class Summary(Result):
 
     def mean(self, name: str) -> Array:
         """Return the mean of ``"r"``, ``"r1"``, ``"r2"``, ``"a"`` or ``"b"`` at each entry."""
-        if name not in NAMES:
-            raise ValueError(f"name must be one of {NAMES}, not {name!r}")
-        return self.means[name]
+        return self.means[coordinate(name)]
 
     def law(self, step: int) -> Law:
         """Return the law of the neurons at step 10³, 4·10⁶ or 10⁷."""

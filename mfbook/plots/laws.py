@@ -62,6 +62,14 @@ def radial_law(
 
     ``name`` chooses another coordinate, and ``bins`` is a count or the bars' edges. The two are
     labelled "SGD" and "PDE", for ``ax.legend()``.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax, law = Figure().subplots(), Law(np.linspace(1, 3, 101))
+    >>> radial_law(ax, law, law, bins=10)
+    >>> len(ax.patches), len(ax.lines)
+    (10, 1)
     """
     heights, edges = np.histogram(sgd_law[name], bins, weights=sgd_law.weights, density=True)
     ax.bar(edges[:-1], heights, np.diff(edges), align="edge", color=color, alpha=0.35, label="SGD")

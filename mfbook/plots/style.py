@@ -27,7 +27,15 @@ _PIXELS_PER_INCH = 160  # shown at 100, so that text stays sharp on a dense scre
 
 
 def use_style() -> None:
-    """Apply the book's style, and in a notebook store figures as palette PNGs."""
+    """Apply the book's style, and in a notebook store figures as palette PNGs.
+
+    Examples
+    --------
+    >>> with plt.rc_context():
+    ...     use_style()
+    ...     print(plt.rcParams["axes.prop_cycle"].by_key()["color"][0])
+    #0072B2
+    """
     plt.switch_backend(plt.get_backend())  # a backend that starts later would undo what follows
     plt.style.use(Path(__file__).with_name("book.mplstyle"))
     plt.rcParams["axes.prop_cycle"] = cycler(color=COLORS)
