@@ -30,7 +30,7 @@ class Result:
 class History(Result):
     """A population over time, with one entry for each step or time asked for."""
 
-    #: The clock τ: the sum of the step sizes so far.
+    #: The clock τ, which is the sum of the step sizes so far.
     times: Array
     #: The risk at each time.
     risk: Array
@@ -54,7 +54,8 @@ class Run(History):
     Examples
     --------
     >>> problem = mf.Problem(mf.Gaussians(d=40, delta=0.8), ramp)
-    >>> run = mf.sgd(problem, mf.GaussianInit(0.8), mf.PowerSchedule(1e-4), width=50, steps=[0, 99])
+    >>> init, schedule = mf.GaussianInit(0.8), mf.PowerSchedule(1e-4)
+    >>> run = mf.sgd(problem, init, schedule, width=50, steps=[0, 99])
     >>> run.times, len(run.laws[0]), run.neurons
     (array([0.    , 0.0099]), 50, Neurons(N=50, d=40))
     """
@@ -100,7 +101,8 @@ class Diffusion(History):
     Examples
     --------
     >>> problem = mf.Problem(mf.Gaussians(d=10, delta=0.4), ramp)
-    >>> pde = mf.flow(problem, mf.GaussianInit(0.8), [0, 1, 100], beta=50, weight_decay=0.05)
+    >>> init = mf.GaussianInit(0.8)
+    >>> pde = mf.flow(problem, init, [0, 1, 100], beta=50, weight_decay=0.05)
     >>> pde.free_energy.round(3)
     array([1.103, 0.031, 0.024])
     """
@@ -171,7 +173,7 @@ class Sphere(Equilibrium):
 
     #: The sphere's radius.
     radius: float
-    #: Lemma 1's verdict: whether no law does better.
+    #: Whether no law does better, by Lemma 1.
     is_optimal: bool
 
     def _summary(self) -> str:
@@ -182,18 +184,22 @@ class Sphere(Equilibrium):
 class Gibbs(Equilibrium):
     r"""The fixed point :math:`\rho\propto e^{-\beta\Psi_\lambda}`, from :func:`gibbs`.
 
-    The terms of its free energy are as in :class:`Diffusion`, whose example ends here.
+    A :class:`Diffusion` ends here.
 
     Examples
     --------
     >>> problem = mf.Problem(mf.Gaussians(d=10, delta=0.4), ramp)
     >>> rest = mf.gibbs(problem, beta=50, weight_decay=0.05)
-    >>> print(f"{rest.free_energy:.3f} {rest.risk / 2 + rest.penalty - rest.entropy / 50:.3f}")
+    >>> terms = rest.risk / 2 + rest.penalty - rest.entropy / 50
+    >>> print(f"{rest.free_energy:.3f} {terms:.3f}")
     0.024 0.024
     """
 
+    #: F, which is ``risk / 2 + penalty - entropy / beta``.
     free_energy: float
+    #: :math:`(\lambda/2)\int\|\theta\|^2d\rho`.
     penalty: float
+    #: :math:`-\int\rho\log\rho`, in the full space of weights.
     entropy: float
 
 

@@ -56,10 +56,10 @@ SOLVERS = {
 }
 
 PAGE = (Path(__file__).parents[1] / "book/appendix/solvers.md").read_text(encoding="utf-8")
-HEADER, _, *ROWS = (
-    line[2:-2].split(" | ") for line in re.search(r"(\|.*\n)+", PAGE)[0].splitlines()
-)
-TABLE = {(row[0], solver): entry for row in ROWS for solver, entry in zip(HEADER[1:], row[1:])}
+TABLE = {}
+for text in re.findall(r"\| Problem .*\n(?:\|.*\n)+", PAGE):
+    header, _, *rows = (line[2:-2].split(" | ") for line in text.splitlines())
+    TABLE |= {(row[0], solver): entry for row in rows for solver, entry in zip(header[1:], row[1:])}
 
 
 def test_the_table_is_complete():

@@ -18,8 +18,8 @@ from .reduction import reduce
 class Potentials:
     r"""The energy landscape of a problem on Gaussian data, averaged over rotations.
 
-    .. math:: R(\rho) = E y^2 + 2\int V\,d\rho + \iint U\,d\rho\,d\rho, \qquad
-              \Psi(\theta;\rho) = \frac12\frac{\delta R}{\delta\rho}
+    .. math:: R(\rho) = E y^2 + 2\int V\,d\rho + \iint U\,d\rho\,d\rho,
+    .. math:: \Psi(\theta;\rho) = \frac12\frac{\delta R}{\delta\rho}
               = V(\theta) + \int U(\theta,\theta')\,\rho(d\theta')
 
     Wherever a method takes points or a law, give a :class:`Law`, or just its radii: a number, a

@@ -69,7 +69,8 @@ def sgd(
     Examples
     --------
     >>> problem = mf.Problem(mf.Gaussians(d=40, delta=0.2), ramp)
-    >>> run = mf.sgd(problem, mf.GaussianInit(0.8), mf.PowerSchedule(1e-5), width=200, steps=10**5)
+    >>> init, schedule = mf.GaussianInit(0.8), mf.PowerSchedule(1e-5)
+    >>> run = mf.sgd(problem, init, schedule, width=200, steps=10**5)
     >>> print(f"{run.times[-1]:.1f} {run.risk[-1]:.1f}")
     1.0 0.4
     """
