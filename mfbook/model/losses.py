@@ -21,10 +21,13 @@ class Loss:
         ℓ. It must take numbers and arrays alike, as NumPy's functions do.
     derivative : function of (y, prediction)
         :math:`\partial\ell/\partial\hat y`. A :class:`Problem` checks it against ``value``.
+        :func:`sgd` compiles it if it is written in NumPy's elementwise operations, so it must
+        depend on its arguments alone while a run lasts.
 
     Examples
     --------
-    >>> log_cosh = mf.Loss(lambda y, p: np.log(np.cosh(p - y)), lambda y, p: np.tanh(p - y))
+    >>> value = lambda y, p: np.log(np.cosh(p - y))
+    >>> log_cosh = mf.Loss(value, lambda y, p: np.tanh(p - y))
     >>> problem = mf.Problem(mf.Gaussians(10, 0.5), ramp, loss=log_cosh)
     """
 
