@@ -15,6 +15,8 @@ from . import solvers, training
 BENCHMARKS = {
     "sgd": training.paper_sizes,
     "sizes": training.other_sizes,
+    "random": training.random_sizes,
+    "recording": training.recording,
     "limit": solvers.limit,
     "sweep": solvers.sweeps,
     "startup": solvers.startup,

@@ -28,6 +28,8 @@ LOSSES: dict[str, Any] = {
     "logistic": "logistic",
     "own": mf.Loss(lambda y, p: np.logaddexp(p - y, y - p), lambda y, p: np.tanh(p - y)),
 }
+# The same loss, written so that it cannot be compiled.
+LOSSES["uncompiled"] = mf.Loss(LOSSES["own"].value, lambda y, p: np.tanh(np.asarray(p - y, float)))
 
 
 @dataclass(frozen=True)

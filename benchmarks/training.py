@@ -1,14 +1,17 @@
 """SGD beside NumPy and JAX."""
 
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
+from time import perf_counter
 
 import numpy as np
 
 import mfbook as mf
 from mfbook import paper
 
-from .baselines import Case, jax_loop, mfbook_loop, numpy_loop
+from .baselines import ACTIVATIONS, STEP, Case, jax_loop, mfbook_loop, numpy_loop
 from .timing import per_step, seconds, table
 
 PAPER_SIZES = [
@@ -24,6 +27,8 @@ OTHER_SIZES = [
     Case(20, 2000),
     Case(100, 20),
     Case(100, 20, "tanh"),
+    Case(200, 2, "tanh"),
+    Case(100, 300),
     Case(300, 110),
     Case(3000, 11, "relu"),
     Case(20000, 2),
@@ -34,6 +39,7 @@ OTHER_SIZES = [
     Case(300, 110, loss="logistic"),
     Case(100, 20, loss="own"),
     Case(1000, 160, loss="own"),
+    Case(100, 20, loss="uncompiled"),
 ]
 
 
@@ -99,3 +105,54 @@ def other_sizes() -> None:
 
     header = ["Case", "N", "d", "mfbook, µs", "JAX, µs", "Speed-up on JAX", "One risk, s"]
     table("One step at other sizes", header, rows())
+
+
+def random_sizes() -> None:
+    """SGD on shapes, activations and losses drawn at random, grouped by the number of weights."""
+    rng, edges = np.random.default_rng(0), [40, 3000, 30_000, 150_000, 2_000_000]
+
+    def draw(low: int, high: int) -> Case:
+        while True:
+            width, d = (int(least * 1000 ** rng.random()) for least in (20, 2))
+            if low <= width * d < high:
+                loss = rng.choice(["square", "logistic", "own"])
+                return Case(width, d, str(rng.choice(list(ACTIVATIONS))), str(loss))
+
+    def rows() -> Iterator[list[object]]:
+        for low, high in pairwise(edges):
+            times = {
+                case: _against_jax(case, 0.25) for case in (draw(low, high) for _ in range(15))
+            }
+            ratios = {case: jax / ours for case, (ours, jax) in times.items()}
+            worst = min(ratios, key=ratios.get)
+            yield [
+                f"{low:,} to {high:,}",
+                f"{np.median(list(ratios.values())):.1f}×",
+                f"{ratios[worst]:.1f}×",
+                f"{_name(worst)}, N = {worst.width}, d = {worst.d}",
+            ]
+
+    table("Fifteen random cases a row", ["N·d", "Median speed-up on JAX", "Least", "Where"], rows())
+
+
+def recording() -> None:
+    """What the risk adds to a run, at the paper's size and at ten times its N or its d."""
+    steps = 500_000
+
+    def rows() -> Iterator[list[object]]:
+        for case in (Case(800, 40), Case(8000, 40), Case(800, 400), Case(8000, 3)):
+            given = case.problem, mf.GaussianInit(0.8), mf.PowerSchedule(STEP)
+            run = partial(mf.sgd, *given, width=case.width, progress=False)
+            run(steps=[1])
+            bare = seconds(partial(mfbook_loop(case), steps), 1)
+            start = perf_counter()
+            entries = len(run(steps=steps).steps)
+            whole = perf_counter() - start
+            tracemalloc.start()
+            run(steps=[0, 10_000])
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            yield [case.width, case.d, f"{bare:.1f}", f"{whole:.1f}", entries, f"{peak / 1e6:.0f}"]
+
+    header = ["N", "d", "Steps alone, s", "Recorded, s", "Entries", "Peak memory, MB"]
+    table(f"{steps:,} steps on the default grid", header, rows())
