@@ -30,7 +30,7 @@ class SweepError(RuntimeError):
     [0.5, None] {1: ZeroDivisionError('division by zero')}
     """
 
-    #: One entry for each case: its result, or None if it gave none.
+    #: The result of each case, or None if it gave none.
     results: list[Any]
     #: The exception of each case that failed, by its position.
     failures: dict[int, BaseException]
