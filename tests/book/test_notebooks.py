@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 
 import notebooks
@@ -133,3 +134,34 @@ def test_refresh_leaves_a_failing_notebook_alone(tmp_path):
     with pytest.raises(ValueError, match="NameError"):
         notebooks.refresh(path)
     assert path.read_bytes() == before
+
+
+def computed(name):
+    """All the text that a chapter's code has produced, in its cells and in its prose."""
+    texts = []
+    for cell in nbformat.read(BOOK / f"{name}.ipynb", as_version=4).cells:
+        texts += [output.get("text", "") for output in cell.get("outputs", [])]
+        quoted = cell.metadata.get("user_expressions", [])
+        texts += [each["result"]["data"]["text/plain"] for each in quoted]
+    return " ".join(texts)
+
+
+INDEX = (BOOK / "appendix/paper_index.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "row",
+    re.findall(r"^\| .*\{(?:num)?ref\}.*", INDEX, re.M),
+    ids=lambda row: row.split(" | ")[0][2:],
+)
+def test_the_index_quotes_only_numbers_that_its_chapters_computed(row):
+    labels = set(re.findall(r"ref\}`(?:[^`]*<)?([\w-]+)>?`", row))
+    sources = [
+        name
+        for name in CHAPTERS
+        if labels & notebooks.labels(nbformat.read(BOOK / f"{name}.ipynb", as_version=4))
+    ]
+    assert sources
+    found = [float(x) for name in sources for x in re.findall(r"\d+\.\d+", computed(name))]
+    for number, decimals in re.findall(r"(\d+\.(\d\d+))", row.split(" | ")[-1]):
+        assert float(number) in np.round(found, len(decimals)), f"{number} is not in {sources}"
