@@ -53,7 +53,8 @@ def _on_the_line(activation: BaseActivation, y: float, v: Array, b: Array, a: Ar
     The panels end at the neurons' kinks. Of many kinks a thousand serve, picked in proportion to
     their neurons' |a|, since those that are then left inside a panel are slight.
     """
-    breaks = activation.breaks(gaussian.reach(b, np.abs(v)))[:, None]
+    breaks = activation.breaks(gaussian.reach(b, np.abs(v)))
+    breaks = breaks[:, None] if len(breaks) else np.zeros((1, 1))  # a polynomial has none
     kinks = (breaks - b) / np.where(np.abs(v) > gaussian.TINY, v, gaussian.TINY)
     shares = np.abs(a) * (np.abs(kinks) < gaussian.SPAN) + gaussian.TINY
     cuts = np.quantile(kinks, np.linspace(0, 1, 1000), weights=shares, method="inverted_cdf")

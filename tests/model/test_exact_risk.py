@@ -108,6 +108,14 @@ def test_predictions_are_the_mean_output_however_far_the_inputs_reach(name, scal
     np.testing.assert_allclose(predicted, expected, rtol=1e-11, atol=1e-11)
 
 
+@pytest.mark.parametrize("d", [1, 2, 3, 20])
+def test_a_linear_network_has_the_risk_of_its_mean_weight(d):
+    neurons = mf.Neurons(np.random.default_rng(0).standard_normal((30, d)))
+    problem = mf.Problem(mf.Gaussians(d, 0.5), mf.Activation(lambda t: t))
+    expected = 1 + (1 + 0.5**2) * np.sum(neurons.w.mean(axis=0) ** 2)
+    assert problem.risk(neurons) == pytest.approx(expected, abs=2e-5)
+
+
 def test_holds_no_square_matrix():
     problem, neurons = (
         mf.Problem(mf.Gaussians(20, 0.5), ramp),
