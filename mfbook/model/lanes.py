@@ -18,6 +18,8 @@ from numba.core import cgutils
 from .checks import Array
 
 LANES = 8
+#: Adding this to a whole number puts it in a float's last bits, which ``gather_pairs`` reads.
+AS_INDEX = 2.0**52
 #: For annotations: the values exist only in compiled code.
 Lanes = Any
 intrinsic: Callable[[Any], Any] = extending.intrinsic
@@ -144,17 +146,29 @@ def if_above(_: Any, value: Any, threshold: Any, result: Any) -> Any:
 
 
 @intrinsic
+def ceil(_: Any, value: Any) -> Any:
+    """Round each lane up."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.ceil.v{LANES}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return _lanes(_lanes), build
+
+
+@intrinsic
 def gather_pairs(_: Any, array: Any, indices: Any, start: Any, offset: Any) -> Any:
-    """Return array.flat[indices[start : start + LANES] + offset], and the entries after those."""
+    """Return array.flat[k + offset] and the next entries. load(indices, start) is k + AS_INDEX."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.gep(context.make_array(indices)(context, builder, args[1]).data, [args[2]])
+        whole = args[3].type
+        shift = builder.sub(args[3], builder.bitcast(ir.DoubleType()(AS_INDEX), whole))
         pairs = []
         for i in range(LANES):
-            at = builder.add(builder.load(builder.gep(first, [_INT32(i)])), args[3])
-            pairs.append(
-                builder.load(_pointer(context, builder, signature, args[0], at, 2), align=8)
-            )
+            k = builder.bitcast(builder.load(builder.gep(first, [_INT32(i)])), whole)
+            pointer = _pointer(context, builder, signature, args[0], builder.add(k, shift), 2)
+            pairs.append(builder.load(pointer, align=8))
         even, odd = pairs[::2], pairs[1::2]
         for n in (4, 8):  # join the pairs, in the order that x86 interleaves in one instruction
             even, odd = (

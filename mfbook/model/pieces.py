@@ -57,7 +57,7 @@ def table(f: Callable[[Array], Array], edges: Array, tolerance: float, size: flo
 
 
 def _cells(rows: Array, edges: Array) -> Array:
-    """Return the pieces' coefficients about the centres of equal cells, and a last row of NaN.
+    """Return a row of NaN, and then the pieces' coefficients about the centres of equal cells.
 
     A cell that no one piece covers has NaN too. The cells are as wide as leaves few of those.
     """
@@ -69,11 +69,11 @@ def _cells(rows: Array, edges: Array) -> Array:
         if split.sum() <= per_unit / 64:
             break
     cells = lanes.aligned(len(grid), DEGREE + 1)
-    cells[:-1], shift = rows[piece, 2:], (grid[:-1] + grid[1:]) / 2 - rows[piece, 1]
-    cells[np.append(split | (piece < 0), True)] = np.nan
+    cells[1:], shift = rows[piece, 2:], (grid[:-1] + grid[1:]) / 2 - rows[piece, 1]
+    cells[np.append(True, split | (piece < 0))] = np.nan
     for last in range(DEGREE, 0, -1):  # Taylor's shift
         for j in range(last):
-            cells[:-1, j + 1] += shift * cells[:-1, j]
+            cells[1:, j + 1] += shift * cells[1:, j]
     return cells
 
 
@@ -158,7 +158,7 @@ def _fill(curve: Curve, t: Array, value: Array, slope: Array) -> None:
         evaluate(curve, padded[: len(value[part])], value[part], slope[part])
 
 
-@compiled(allocates=False)
+@_inlined
 def evaluate(curve: Curve, t: Array, value: Array, slope: Array) -> float:
     """Fill ``value`` and ``slope`` at each t. Return the largest |t| past the reach, or 0.
 
@@ -193,13 +193,15 @@ def two_hinges(pair: tuple[float, float, float, float], t: Lanes) -> tuple[Lanes
 @_inlined
 def _look_up(curve: Curve, t: Array, value: Array, slope: Array) -> bool:
     """Evaluate from the cells. Tell whether any value is left as NaN."""
-    starts = slope.view(np.uint64)  # where each t's coefficients start, until its slope is known
     cells, near, half = curve.cells, min(_NEAR, curve.reach), (len(curve.cells) - 1) / 2
-    per_unit, width = half / near, near / half
-    for i in range(len(t)):
-        right = np.ceil(t[i] * per_unit)  # so that an edge belongs to the cell on its left
-        cell = right + (half - 1) if abs(t[i]) < near else 2 * half
-        value[i], starts[i] = t[i] - (right - 0.5) * width, np.uint32(np.int32(cell * (DEGREE + 1)))
+    per_unit, width, starts = half / near, near / half, slope  # slope is free until the second pass
+    # Two short loops keep the processor busier than one long chain of lookups.
+    for i in range(0, len(t), LANES):
+        x = load(t, i)
+        right = lanes.ceil(x * per_unit)  # so that an edge belongs to the cell on its left
+        row = lanes.if_above(near * near, x * x, right + half)
+        store(starts, i, row * (DEGREE + 1) + lanes.AS_INDEX)
+        store(value, i, x - (right - 0.5) * width)
     total = lanes.repeat(0)
     for i in range(0, len(t), LANES):
         z = load(value, i)

@@ -23,7 +23,6 @@ from ..model.pieces import Curve, evaluate, hinge_pair, two_hinges
 GROUP = 3
 _CACHED = 3 * 10**6  # more weights than this outgrow the caches, and a longer block pays
 _Rows = tuple[Array, Array, Array]
-_inner = compiled(allocates=False, reorders=True)
 _inlined = compiled(allocates=False, inlined=True)
 
 
@@ -77,7 +76,7 @@ class Work(NamedTuple):
         return cls(first, p, c, *rest)
 
 
-@_inner
+@_inlined
 def turn(w: Array, x: Array, k: int, work: Work) -> None:
     """Add to W the moves of the block before step k, and project the block from k.
 
@@ -120,7 +119,7 @@ def _move_and_project(
         at += LANES
 
 
-@_inner
+@compiled(allocates=False, reorders=True, inlined=True)
 def weigh_moves(x: Array, k: int, row: int, work: Work) -> int:
     """Return how many of the latest moves P[k] lacks, and fill ``gram`` for them."""
     lacking = min(k, len(work.rates) - GROUP + row % GROUP)
@@ -191,7 +190,7 @@ def add(target: Array, extra: Array, factor: float) -> None:
         store(target, j, load(target, j) + factor * load(extra, j))
 
 
-@_inner
+@_inlined
 def settle(w: Array, shrink: float, kicks: Array) -> None:
     """Give a slab's weights their ``kicks``, if there are any, and their decay."""
     for panel in range(len(w)):
