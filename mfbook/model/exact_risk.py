@@ -205,4 +205,4 @@ def _mean_products(
             centre, blur = np.broadcast_arrays(b2 + s2 * rho * g, blur)
             given = activation.hermite(centre.ravel(), blur.ravel(), 1)[0].reshape(g.shape)
             products[part] = (weights * activation(b1 + s1 * g) * given).sum(axis=0)
-    return products[back.ravel()]  # NumPy 2.0.0 gives it two axes
+    return products[back]
