@@ -159,7 +159,7 @@ def reproduce(
     Parameters
     ----------
     figures : str or list of str, optional
-        By default, all: an hour and a half of one core.
+        By default, all: a little over an hour of one core.
     output : str or Path
         The folder for the summaries.
     workers, progress
