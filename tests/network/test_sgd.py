@@ -69,6 +69,13 @@ def test_equals_plain_loop_in_the_long_blocks_of_a_large_network(
     compare_with_loop(width, d, steps, activation, "square", True, True, 0.3, 2e-4)
 
 
+def test_long_blocks_change_nothing_in_a_noisy_run(monkeypatch):
+    options = {"width": 200, "steps": [301], "beta": 100, "weight_decay": 0.3}
+    short = mf.sgd(PROBLEM, INIT, SCHEDULE, **options)
+    monkeypatch.setattr(slabs, "_CACHED", 0)
+    assert_same(short.neurons, mf.sgd(PROBLEM, INIT, SCHEDULE, **options).neurons)
+
+
 def test_equals_plain_loop_when_decay_nearly_erases_the_weights():
     problem = mf.Problem(rows(np.random.default_rng(0), 9, 300), mf.relu, bias=True)
     start = random_neurons(np.random.default_rng(1), 5, 300)
