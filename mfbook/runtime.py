@@ -22,7 +22,7 @@ _blas_limits: list[Any] = []
 
 def cores() -> int:
     """Return the cores that a solver may use: by default, the process's share."""
-    return _cores.get() or (1 if _in_worker.get() else _usable_cores())
+    return _cores.get() or _usable_cores()
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def as_worker() -> Iterator[None]:
     """Make solvers called from this thread default to one core and no progress bar."""
     token = _in_worker.set(True)
     try:
-        with serial_blas():
+        with limit_cores(1), serial_blas():
             yield
     finally:
         _in_worker.reset(token)

@@ -169,6 +169,7 @@ def _on_rows(
     checks.fits_in_memory(f"{len(times)} times", 5 * len(times) * count)
     parts, moving = row_features(problem, data, count), trained(problem, len(start))
     before, error = None, math.inf
+    # One pool for the whole solve: runtime.parallel_map would start one for every velocity.
     with ThreadPoolExecutor(runtime.cores()) as pool:
         each = pool.map if len(parts) > 1 and runtime.cores() > 1 else map
         ode = Transport(parts, np.full(count, 1 / count), moving, 0, decay, each)

@@ -44,3 +44,7 @@ def compiled(
             config.CACHE_DIR = theirs
 
     return decorate
+
+
+#: For the small steps of an inner loop.
+inlined = compiled(allocates=False, inlined=True)

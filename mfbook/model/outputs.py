@@ -18,10 +18,10 @@ def batch_rows(width: int) -> int:
 
 def outputs(activation: BaseActivation, neurons: Neurons, x: Array) -> Array:
     """Return ŷ for each row of ``x``."""
-    w, a = np.ascontiguousarray(neurons.w.T), neurons.a / len(neurons)
+    a = neurons.a / len(neurons)
 
     def batch(rows: Array) -> Array:
-        given = rows @ w, neurons.b, a, np.zeros((3, rounded_up(len(a))))
+        given = rows @ neurons.w.T, neurons.b, a, np.zeros((3, rounded_up(len(a))))
         sums, beyond = _sums(activation.curve(0), *given)
         return _sums(activation.curve(beyond), *given)[0] if beyond else sums
 

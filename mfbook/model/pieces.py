@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 
 from . import lanes
 from .checks import Array
-from .compiler import compiled
+from .compiler import compiled, inlined
 from .lanes import LANES, Lanes, load, store
 
 DEGREE = 7
 _MOST_PIECES = 50_000
 _NEAR = 64.0  # a table's cells cover |t| up to this, or its reach if that is less
-_inlined = compiled(allocates=False, inlined=True)
 
 
 class Curve(NamedTuple):
@@ -158,7 +157,7 @@ def _fill(curve: Curve, t: Array, value: Array, slope: Array) -> None:
         evaluate(curve, padded[: len(value[part])], value[part], slope[part])
 
 
-@_inlined
+@inlined
 def evaluate(curve: Curve, t: Array, value: Array, slope: Array) -> float:
     """Fill ``value`` and ``slope`` at each t. Return the largest |t| past the reach, or 0.
 
@@ -175,14 +174,14 @@ def evaluate(curve: Curve, t: Array, value: Array, slope: Array) -> float:
     return 0.0
 
 
-@_inlined
+@inlined
 def hinge_pair(curve: Curve, h: int) -> tuple[float, float, float, float]:
     """Return the knots and jumps of hinges h and h + 1, for a loop to keep in registers."""
     other = min(h + 1, len(curve.knots) - 1)  # a hinge that is absent has no jump
     return curve.knots[h], curve.knots[other], curve.jumps[h], curve.jumps[other] * (other - h)
 
 
-@_inlined
+@inlined
 def two_hinges(pair: tuple[float, float, float, float], t: Lanes) -> tuple[Lanes, Lanes]:
     """Return the sum of a pair of hinges, and its slope."""
     knot0, knot1, jump0, jump1 = pair
@@ -190,7 +189,7 @@ def two_hinges(pair: tuple[float, float, float, float], t: Lanes) -> tuple[Lanes
     return rise0 * (t - knot0) + rise1 * (t - knot1), rise0 + rise1
 
 
-@_inlined
+@inlined
 def _look_up(curve: Curve, t: Array, value: Array, slope: Array) -> bool:
     """Evaluate from the cells. Tell whether any value is left as NaN."""
     cells, near, half = curve.cells, min(_NEAR, curve.reach), (len(curve.cells) - 1) / 2
@@ -232,6 +231,6 @@ def _search(curve: Curve, t: Array, value: Array, slope: Array) -> float:
     return beyond
 
 
-@_inlined
+@inlined
 def _horner(value: Lanes, slope: Lanes, z: Lanes, coefficient: Lanes) -> tuple[Lanes, Lanes]:
     return value * z + coefficient, slope * z + value

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..model import lanes
 from ..model.checks import Array
-from ..model.compiler import compiled
+from ..model.compiler import compiled, inlined
 from ..model.lanes import LANES, Lanes, load, store
 from ..model.neurons import Neurons
 from ..model.pieces import Curve, evaluate, hinge_pair, two_hinges
@@ -23,7 +23,6 @@ from ..model.pieces import Curve, evaluate, hinge_pair, two_hinges
 GROUP = 3
 _CACHED = 3 * 10**6  # more weights than this outgrow the caches, and a longer block pays
 _Rows = tuple[Array, Array, Array]
-_inlined = compiled(allocates=False, inlined=True)
 
 
 class Network(NamedTuple):
@@ -76,7 +75,7 @@ class Work(NamedTuple):
         return cls(first, p, c, *rest)
 
 
-@_inlined
+@inlined
 def turn(w: Array, x: Array, k: int, work: Work) -> None:
     """Add to W the moves of the block before step k, and project the block from k.
 
@@ -94,14 +93,14 @@ def turn(w: Array, x: Array, k: int, work: Work) -> None:
                 _move_and_project(panels, start * LANES, old, work.rates[row:], c, new, p)
 
 
-@_inlined
+@inlined
 def _group(rows: Array, k: int) -> _Rows:
     """Return the three rows from k on. The nearest stands in for one that does not exist."""
     n = len(rows) - 1
     return rows[max(0, min(k, n))], rows[max(0, min(k + 1, n))], rows[max(0, min(k + 2, n))]
 
 
-@_inlined
+@inlined
 def _move_and_project(
     panels: Array, at: int, old: _Rows, rates: Array, c: _Rows, new: _Rows, p: _Rows
 ) -> None:
@@ -132,7 +131,7 @@ def weigh_moves(x: Array, k: int, row: int, work: Work) -> int:
     return lacking
 
 
-@_inlined
+@inlined
 def respond(
     net: Network,
     curve: Curve,
@@ -176,21 +175,21 @@ def respond(
     return lanes.total(total), beyond
 
 
-@_inlined
+@inlined
 def descend(target: Array, keep: float, push: float, direction: Array, live: Array) -> None:
     """Take a step in a slab's b or a."""
     for j in range(0, len(target), LANES):
         store(target, j, keep * load(target, j) + push * load(direction, j) * load(live, j))
 
 
-@_inlined
+@inlined
 def add(target: Array, extra: Array, factor: float) -> None:
     """Add a multiple of one row to another."""
     for j in range(0, len(target), LANES):
         store(target, j, load(target, j) + factor * load(extra, j))
 
 
-@_inlined
+@inlined
 def settle(w: Array, shrink: float, kicks: Array) -> None:
     """Give a slab's weights their ``kicks``, if there are any, and their decay."""
     for panel in range(len(w)):
