@@ -7,6 +7,7 @@ import pytest
 
 import mfbook as mf
 from mfbook import paper
+from mfbook.limit.dynamics.forecast import solution
 from mfbook.paper import ramp
 
 TANH = mf.Activation(np.tanh)
@@ -67,7 +68,9 @@ def test_the_first_scatter_is_proposition_1s(name):
 
 
 @pytest.mark.parametrize("name", FAMILY)
-def test_it_tends_to_the_flow(name):
+def test_it_tends_to_the_flow(name, monkeypatch):
+    """By default the time steps err by more than the scatter of 500 neurons."""
+    monkeypatch.setattr(solution, "_ACCURACY", 1e-5)
     problem, init = FAMILY[name]
     scatters = []
     for width in (50, 500):
@@ -113,6 +116,24 @@ def test_the_kicks_lengthen_and_part_the_neurons():
     growth = np.mean([run.mean("r2")[0] for run in real]) - before.mean("r2")
     assert growth > 0.05
     assert found.mean("r2")[0] - before.mean("r2") == pytest.approx(growth, rel=0.15)
+
+
+def test_the_common_move_leaves_the_radii_apart():
+    """In a linear network each kick is the same for all neurons, and is then taken back."""
+    problem = mf.Problem(mf.Teacher(20, lambda z: 0 * z[:, 0], noise=1), LINEAR)
+    start = mf.Law([[0, 1], [0, 3]], m=[[0], [0]])
+    given, options = (problem, start, 0.01), {"width": 50, "steps": [5000]}
+    found, real = mf.forecast(*given, **options), runs(*given, 32, **options)
+    spread = np.mean([run.laws[0]["r2"].std() for run in real])
+    assert spread > 0.85
+    assert found.laws[0]["r2"].std() == pytest.approx(spread, rel=0.05)
+
+
+def test_output_weights_take_the_temperature_of_the_kicks():
+    """Saturated neurons learn pure noise by least mean squares in a, where ⟨a²⟩ settles at s e N."""
+    problem = mf.Problem(mf.Teacher(200, lambda z: 0 * z[:, 0], noise=1), TANH, output_weights=True)
+    found = mf.forecast(problem, mf.GaussianInit(30, a=[-1, 1]), 2e-3, width=40, steps=[50_000])
+    assert np.mean(found.laws[0]["a"] ** 2) == pytest.approx(2e-3 * found.risk[0] * 40, rel=0.1)
 
 
 def test_the_kicks_part_neurons_that_start_alike():

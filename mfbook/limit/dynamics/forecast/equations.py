@@ -8,6 +8,10 @@ over rotations would remove. With ⟨·⟩ the mean over neurons and ψ·ψ′ a
 Independent directions have an *alignment* v_μ of 1, which is Proposition 1. Training lowers it, as
 neurons turn to cancel each other's errors, and raises it, as each example *kicks* them all the same
 way. The kicks also shake the invariant part of the network, which adds a *jitter* to the risk.
+
+V bears on a neuron in two ways. Most of it is the sum of the neurons' own terms, and each feels its
+own. But in degree 1 the kicks sustain a *common* move of them all, which each feels as much as it
+has taken part.
 """
 
 from dataclasses import dataclass
@@ -21,6 +25,7 @@ from ....model.rates import Rates
 from ...features import Features
 from ...geometry import Rotations
 from .harmonics import Degrees, Nodes, amplitudes
+from .spreading import Groups
 
 #: Added to a denominator that vanishes with its numerator.
 _GUARD = 1e-100
@@ -44,6 +49,7 @@ class Equations:
     features: Features
     nodes: Nodes
     degrees: Degrees
+    groups: Groups
     rates: Rates
     weight_decay: float
 
@@ -98,27 +104,32 @@ class Instant:
         through_slope = (weights * (rates.w * inputs + rates.b)) @ slope_square
         return float(np.mean(through_slope + rates.a * weights @ own.activation_square))
 
-    def velocity(self, step: float, time: float) -> State:
-        """Return the state's derivative in τ, at this step size and time."""
-        gradient = self._limit_gradient + self._scatter_gradient()
-        gradient += self.equations.weight_decay * self.state.theta
-        moves = -2 * self.rates[:, None] * gradient + self._spreading(step, time)
-        # A kick adds its square to r² in each of n directions. Along w, what the neurons do not
-        # share spreads them instead.
-        sizes = np.array(self.coordinates.blocks)[:, None]
-        growth = sizes * self._kicks(self.own.slope_square) - self._kicks(self.own.slope_variance)
-        moves[self.coordinates.radii] += step * growth / (2 * self.radii)
+    def velocity(self, step: float) -> State:
+        """Return the state's derivative in τ, at this step size."""
+        theta, gradient = self.state.theta, self._limit_gradient + self._scatter_gradient(step)
+        moves = -2 * self.rates[:, None] * (gradient + self.equations.weight_decay * theta)
+        moves += self.equations.groups.spreading(theta, self.diffusion(step), step)
+        # A kick adds its square to r² in each of the n − 1 directions across w.
+        across = np.array(self.coordinates.blocks)[:, None] - 1
+        growth = step * across * self._kicks(self.own.slope_square)
+        moves[self.coordinates.radii] += growth / (2 * self.radii)
         return State(moves, self._alignment_velocity(step), self._jitter_velocity(step))
 
-    def diffusion(self, time: float) -> Array:
-        """(rows, N): the variance with which the kicks part the neurons, for a step of 1.
+    def diffusion(self, step: float) -> Array:
+        """(rows, N): the variance with which the kicks part the neurons, in a unit of time.
 
-        Cancellation takes back what a kick did through a degree, once it has had the time.
+        Cancellation takes back what they do through the invariant part, and most of degree 1.
         """
-        lasting = 1 - self.degrees.invariant
-        lasting[self.degrees.followed] /= 1 + time * (self.balance.turning + self.balance.moving)
-        slopes = self.own.psi_gradient.reshape(len(self.rates), -1, self.width)
-        return 4 * self.rates[:, None] ** 2 * (np.outer(lasting, self._errors).ravel() @ slopes**2)
+        lasting = step * (1 - self.degrees.invariant) - self._taken_back(step)
+        through_slope = self._errors[:, None] * self.own.slope_square
+        of_all_degrees = self.coordinates.join(
+            m=self.nodes.z.T**2 @ through_slope,
+            r=0,  # along w, the higher degrees add little to the growth across it
+            b=through_slope.sum(axis=0),
+            a=self._errors @ self.own.activation_square,
+        )
+        higher = np.maximum(of_all_degrees - self._kicked.sum(axis=1), 0)
+        return 4 * self.rates[:, None] ** 2 * (lasting @ self._kicked + step * higher)
 
     @cached_property
     def balance(self) -> Balance:
@@ -166,35 +177,56 @@ class Instant:
         parts = self.nodes.weights * (squares + np.maximum(self._scatter_at_nodes, 0))
         return parts * self.risk / (parts.sum() + _GUARD)
 
-    def _scatter_gradient(self) -> Array:
-        """(rows, N): what V adds to ∇Ψ, at fixed alignment."""
-        weights = self.nodes.weights
-        factors = np.outer(self._corrections, weights)[:, :, None] * self.own.psi
-        of_degrees = np.einsum("ctqn,tqn->cn", self.own.psi_gradient, factors)
-        return (weights @ self.own.square_gradient / 2 + of_degrees) / self.width
+    @cached_property
+    def _stiffness(self) -> Array:
+        """(T, N): how readily each neuron's term turns."""
+        return self.equations.rates.w * self.degrees.eigenvalues @ self.radii**-2
+
+    @cached_property
+    def _kicked(self) -> Array:
+        """(rows, T, N): the square of ∇ψ, weighted by the errors."""
+        gradient = self.own.psi_gradient
+        return np.einsum("q,ctqn,ctqn->ctn", self._errors, gradient, gradient)
+
+    @cached_property
+    def _settled(self) -> Array:
+        """(T,): the alignment at which kicks and cancellation would settle, for a step of 1."""
+        turning = self._stiffness * (self._errors @ self.own.psi**2)
+        traces = turning.sum(axis=1) + self.rates @ self._kicked.sum(axis=2)
+        return traces / (self._squares.mean(axis=1) + _GUARD) + _GUARD
+
+    def _taken_back(self, step: float) -> Array:
+        """(T,): the part of the step whose kicks are cancelled before they can be scrambled.
+
+        The move that they leave is no more than the degree holds. Only in degree 1 do the neurons
+        answer linearly, and so fast that this part need not be followed in time.
+        """
+        balance, followed = self.balance, self.degrees.followed
+        cancelling = balance.turning + balance.moving
+        part = np.zeros(len(self._settled))
+        part[followed] = step * cancelling / (cancelling + step * balance.scrambling + _GUARD)
+        most = np.maximum(self._corrections + 1, 0) / self._settled
+        return np.minimum(part, most) * (self.degrees.powers.sum(axis=1) == 1)
+
+    def _scatter_gradient(self, step: float) -> Array:
+        """(rows, N): what V adds to ∇Ψ. That is ∇ψ times the scatter along the neuron's term."""
+        weights, psi, common = self.nodes.weights, self.own.psi, self._taken_back(step)
+        own = (self._corrections - common * self._settled) / self.width
+        # No part of the scatter exceeds the whole. That bound keeps r from collapsing.
+        whole = np.maximum(self._corrections + 1, 0) * self._squares.mean(axis=1) / self.width
+        most = np.sqrt(whole[:, None] / ((self._errors**2 / weights) @ psi**2 + _GUARD))
+        moved = np.minimum(common[:, None] * self._stiffness, most)
+        factors = np.outer(own, weights)[:, :, None] + moved[:, None] * self._errors[:, None]
+        of_degrees = np.einsum("ctqn,tqn->cn", self.own.psi_gradient, factors * psi)
+        return weights @ self.own.square_gradient / (2 * self.width) + of_degrees
 
     def _kicks(self, slope_square: Array) -> Array:
         """(B, N): the variance of the kicks to one weight of each block, for a step of 1."""
         return 4 * self.equations.rates.w**2 * (self.nodes.scales**2 * self._errors) @ slope_square
 
-    def _spreading(self, step: float, time: float) -> Array:
-        """(rows, N): the velocity that widens a normal population as ``diffusion`` would.
-
-        It decides when a population leaves a saddle. A neuron counts as much as it is kicked, and
-        no population is narrower than a single kick.
-        """
-        rate = step * self.diffusion(time)
-        shares = rate / (rate.sum(axis=1, keepdims=True) + _GUARD)
-        offsets = self.state.theta - (shares * self.state.theta).sum(axis=1, keepdims=True)
-        variance = (shares * (offsets**2 + step * rate)).sum(axis=1, keepdims=True)
-        return rate * offsets / (2 * variance + _GUARD)
-
     def _turning_kernels(self) -> Array:
         """(followed, Q, Q): the part of each degree's tangent kernel that comes from turning."""
-        psi, eigenvalues = (
-            x[self.degrees.followed] for x in (self.own.psi, self.degrees.eigenvalues)
-        )
-        stiffness = self.equations.rates.w * eigenvalues @ self.radii**-2
+        psi, stiffness = self.own.psi[self.degrees.followed], self._stiffness[self.degrees.followed]
         return (psi * stiffness[:, None]) @ psi.mT / self.width
 
     def _moving_kernels(self, terms: slice) -> Array:

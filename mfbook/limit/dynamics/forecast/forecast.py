@@ -25,6 +25,7 @@ from .clock import Clock
 from .equations import Equations, State
 from .harmonics import Degrees, Nodes, alignment_of
 from .solution import Solution
+from .spreading import Groups
 
 #: The theory expands in 1/N and 1/d. At either of these sizes its error has grown to about 5%.
 _LEAST_WIDTH, _LEAST_DIMENSION = 20, 10
@@ -58,7 +59,7 @@ def forecast(
     runs away, it is typically within 1% of the mean risk of such runs, but one case in seven that
     it answers errs by 3% to 10%. Where the risk falls steeply, or leaves a saddle, an error in time
     can make one of any size in risk. The laws are less sure than the risk: the norms of saturated
-    neurons with trained output weights can be several times too small.
+    neurons with trained output weights can be a third too small.
 
     Parameters
     ----------
@@ -175,12 +176,12 @@ def _start(
     features, nodes = geometry.features(LOOK_AHEAD), Nodes.of(geometry, 0)
     degrees = Degrees.of(geometry.coordinates.blocks)
     theta = geometry.theta(geometry.problem.law(neurons))
-    radii = geometry.coordinates.split(theta).r
-    if not radii.any():
+    parts = geometry.coordinates.split(theta)
+    if not parts.r.any():
         raise ValueError("forecast needs neurons that have directions, but w is 0 in init: use sgd")
-    np.maximum(radii, gaussian.TINY, out=radii)
+    np.maximum(parts.r, gaussian.TINY, out=parts.r)
     return Solution(
-        Equations(geometry, features, nodes, degrees, rates, weight_decay),
+        Equations(geometry, features, nodes, degrees, Groups.of(parts), rates, weight_decay),
         State(theta, np.ones(len(degrees.powers[degrees.followed])), jitter=0.0),
         np.random.default_rng(seed),
     )

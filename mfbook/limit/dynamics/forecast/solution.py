@@ -24,8 +24,9 @@ _CHECK_EVERY = 2.0
 #: The largest step, as a multiple of 1/load. At 1 an unbounded activation may diverge, and at this
 #: limit the forecast for ReLU is already 5% low.
 _MOST_LOAD_UNBOUNDED = 2 / 3
-#: With a bounded one and trained output weights, beyond this the kicks blow up w and a together.
-_MOST_LOAD_OUTPUT_WEIGHTS = 1
+#: With a bounded one and trained output weights, the kicks blow up w and a together. From
+#: about 1.5 on, the forecast has erred by over 10%.
+_MOST_LOAD_OUTPUT_WEIGHTS = 1.25
 #: A bounded network saturates, which the theory describes until a few examples decide the run.
 _MOST_LOAD_BOUNDED = 100
 
@@ -79,7 +80,7 @@ class Solution:
             nonlocal latest
             tick(latest := start + elapsed)
             state = self._from_rows(rows)
-            moves = Instant(equations, state).velocity(stretch.size_at(latest), latest)
+            moves = Instant(equations, state).velocity(stretch.size_at(latest))
             moves.theta[self._radii] *= 2 * state.theta[self._radii]
             return _stacked(moves)
 
@@ -105,7 +106,7 @@ class Solution:
 
     def _first_kick(self, step: float) -> None:
         """Part neurons that start with equal coordinates, by about as much as one example does."""
-        theta, deviations = self.state.theta, step * np.sqrt(self.instant().diffusion(time=0))
+        theta, deviations = self.state.theta, np.sqrt(step * self.instant().diffusion(step))
         theta = theta + deviations * self._rng.standard_normal(theta.shape)
         theta[self._radii] = np.abs(theta[self._radii])
         self.state = self.state._replace(theta=theta)
