@@ -130,7 +130,7 @@ def test_the_common_move_leaves_the_radii_apart():
 
 
 def test_output_weights_take_the_temperature_of_the_kicks():
-    """Saturated neurons learn pure noise by least mean squares in a, where ⟨a²⟩ settles at s e N."""
+    """Saturated neurons learn noise by least mean squares in a, so ⟨a²⟩ settles at s e N."""
     problem = mf.Problem(mf.Teacher(200, lambda z: 0 * z[:, 0], noise=1), TANH, output_weights=True)
     found = mf.forecast(problem, mf.GaussianInit(30, a=[-1, 1]), 2e-3, width=40, steps=[50_000])
     assert np.mean(found.laws[0]["a"] ** 2) == pytest.approx(2e-3 * found.risk[0] * 40, rel=0.1)

@@ -43,7 +43,7 @@ class Groups:
         For each row, a neuron counts as much as it is kicked in that row. No group is narrower
         than the single kick of one ``step``.
         """
-        kicked = np.ix_(diffusion.any(axis=1), self.order)
+        kicked = np.flatnonzero(diffusion.any(axis=1))[:, None], self.order
         points, rate = theta[kicked], diffusion[kicked]
         shares = rate / (self._to_members(self._sums(rate)) + _GUARD)
 
