@@ -1,8 +1,8 @@
 """Eight floats as one value of compiled code, which the processor holds in its vector registers.
 
 Numba vectorises only a simple innermost loop. With ``Lanes``, a loop can keep several vectors in
-registers, or read a table. LLVM maps them to whatever registers the processor has. They add,
-subtract and multiply, with each other and with floats. Nothing here checks an array's bounds.
+registers, or read a table. LLVM maps them to whatever registers the processor has. They do
+arithmetic with each other and with floats. Nothing here checks an array's bounds.
 """
 
 import math
@@ -99,6 +99,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @intrinsic
@@ -166,6 +167,17 @@ def if_above(_: Any, value: Any, threshold: Any, result: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", value, threshold), result, _VECTOR(0.0))
 
     return _lanes(value, threshold, result), build
+
+
+@intrinsic
+def minimum(_: Any, value: Any, bound: Any) -> Any:
+    """Return the lesser of the two in each lane. A ``value`` that is NaN stays so."""
+
+    def build(context: Any, builder: Any, *call: Any) -> Any:
+        value, bound = _spread(context, builder, *call)
+        return builder.select(builder.fcmp_ordered(">", value, bound), bound, value)
+
+    return _lanes(value, bound), build
 
 
 @intrinsic

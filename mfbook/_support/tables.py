@@ -57,10 +57,16 @@ class Curve(NamedTuple):
 
     def at(self, t: Array) -> tuple[Array, Array]:
         """Return the values and slopes, each of the shape of t."""
+        value, slope = self.at_products(np.ones(1), t.ravel())
+        return value.reshape(t.shape), slope.reshape(t.shape)
+
+    def at_products(self, factors: Array, t: Array) -> tuple[Array, Array]:
+        """Return the values and slopes at each factor times each t, of shape (factors, t)."""
+        factors, t = (np.require(x, np.float64, ["C", "W"]) for x in (factors, t))
         # One allocation: several large ones go back to the system, and return as page faults.
-        value, slope = np.empty((2, lanes.rounded_up(t.size)))
-        _fill(self, np.require(t, np.float64, ["C", "W"]).ravel(), value, slope)
-        return value[: t.size].reshape(t.shape), slope[: t.size].reshape(t.shape)
+        value, slope = np.empty((2, len(factors), lanes.rounded_up(len(t))))
+        _fill(self, factors, t, value, slope)
+        return value[:, : len(t)], slope[:, : len(t)]
 
     def edges(self) -> Array:
         """Return the edges of a table's pieces."""
@@ -216,14 +222,16 @@ def _misfit(
 
 
 @compiled()
-def _fill(curve: Curve, t: Array, value: Array, slope: Array) -> None:
-    """Evaluate any number of points. LANES must divide the length of ``value`` and ``slope``."""
+def _fill(curve: Curve, factors: Array, t: Array, value: Array, slope: Array) -> None:
+    """Fill a row of ``value`` and ``slope`` for each factor. LANES must divide a row's length."""
     padded = np.zeros(_CHUNK)
-    for start in range(0, len(t), len(padded)):
-        part = slice(start, start + len(padded))
-        for i, x in enumerate(t[part]):
-            padded[i] = x
-        evaluate(curve, padded[: len(value[part])], value[part], slope[part])
+    for row in range(len(factors)):
+        for start in range(0, len(t), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            points, values = t[part], value[row][part]
+            for i in range(len(points)):
+                padded[i] = factors[row] * points[i]
+            evaluate(curve, padded[: len(values)], values, slope[row][part])
 
 
 @inlined
@@ -290,20 +298,23 @@ def _look_up(curve: Curve, t: Array, value: Array, slope: Array) -> bool:
 def _search(curve: Curve, t: Array, value: Array, slope: Array) -> float:
     """Replace each NaN from the piece itself. Return the largest |t| past the reach, or 0."""
     rows, beyond = curve.rows, 0.0
-    for i, x in enumerate(t):
-        if math.isnan(value[i]):
-            # Find the first right edge at or past x. np.searchsorted is slow to compile.
-            low, high = 0, len(rows) - 1
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if rows[middle, 0] < x else (low, middle)
-            row = rows[low]
-            v, s = row[2], 0.0
-            for power in range(DEGREE):
-                v, s = _horner(v, s, x - row[1], row[3 + power])
-            value[i], slope[i] = v, s
-            if abs(x) > curve.reach:
-                beyond = max(beyond, abs(x))
+    for first in range(0, len(t), LANES):
+        if not math.isnan(lanes.total(load(value, first))):
+            continue
+        for i in range(first, first + LANES):
+            if math.isnan(value[i]):
+                # Find the first right edge at or past t. np.searchsorted is slow to compile.
+                low, high = 0, len(rows) - 1
+                while low < high:
+                    middle = (low + high) // 2
+                    low, high = (middle + 1, high) if rows[middle, 0] < t[i] else (low, middle)
+                row = rows[low]
+                v, s = row[2], 0.0
+                for power in range(DEGREE):
+                    v, s = _horner(v, s, t[i] - row[1], row[3 + power])
+                value[i], slope[i] = v, s
+                if abs(t[i]) > curve.reach:
+                    beyond = max(beyond, abs(t[i]))
     return beyond
 
 

@@ -12,7 +12,10 @@ import numpy as np
 from ..._support.checks import Array
 from ..._support.progress import reach
 from ...model.activations import ActivationOverflowError
+from .krylov import Krylov
 from .methods import Chebyshev, DormandPrince, Point, Step, Velocity
+
+Method = DormandPrince | Chebyshev | Krylov
 
 #: The next step is this share of the longest that the error allows, so that few steps fail,
 _SAFETY = 0.85
@@ -41,9 +44,9 @@ _STIFFNESS_MARGIN = 1.15
 #: It is measured again after this many evaluations.
 _EVALUATIONS_PER_MEASUREMENT = 30
 
-#: The idle method is tried after this many steps. Each failure doubles the wait, up to the longest.
-_FIRST_WAIT, _LONGEST_WAIT = 4, 32
-#: It takes over if it can go this many times as fast.
+#: The idle methods are tried after this many steps. Each failure doubles the wait, up to the longest.
+_FIRST_WAIT, _LONGEST_WAIT = 4, 128
+#: One takes over if it can go this many times as fast.
 _ADVANTAGE = 1.3
 
 #: Steps lengthen as a flow slows down, so the work grows about like this power of the time.
@@ -69,6 +72,8 @@ class Ode(NamedTuple):
     weights: Array  # (J,)
     #: The rows of the state that stop at 0.
     radii: slice
+    #: Whether the velocity is a gradient under these weights, and the same at all times.
+    is_gradient: bool = False
 
 
 def path(ode: Ode, start: Array, times: Array, accuracy: float) -> Iterator[Array]:
@@ -98,8 +103,10 @@ class _Stepper:
         # The first step shrinks with the accuracy, so two paths never take the same steps.
         self.length = accuracy**0.2 * min(end, 1 / self.stiffness if self.stiffness else end)
 
-        self.method: DormandPrince | Chebyshev = DormandPrince()
-        self.rival: DormandPrince | Chebyshev = Chebyshev()
+        self.methods: list[Method] = [DormandPrince(), Chebyshev()]
+        if ode.is_gradient:
+            self.methods.insert(1, Krylov(self.weights, self._relative_size, accuracy))
+        self.method = self.methods[0]
         self.wait = _FIRST_WAIT
         self._start_stint()
 
@@ -140,19 +147,22 @@ class _Stepper:
         self.stint_steps, self.stint_start = 0, (self.here.time, self.evaluations)
 
     def _rival_takes_over(self) -> bool:
-        """Try one step of the idle method, long enough to beat the other's recent pace."""
+        """Try one step of each idle method, long enough to beat the recent pace."""
         time, evaluations = self.stint_start
         pace = (self.here.time - time) / (self.evaluations - evaluations)
-        length, own_length = self.rival.length_at(_ADVANTAGE * pace, self.stiffness), self.length
-        wins = length is not None and self._try(self.rival, length)
-        if wins:
-            self.method, self.rival, self.wait = self.rival, self.method, _FIRST_WAIT
-        elif length is not None:
-            self.length, self.wait = own_length, min(2 * self.wait, _LONGEST_WAIT)
+        method, own_length, wait = self.method, self.length, self.wait
+        for rival in self.methods:
+            length = rival.length_at(_ADVANTAGE * pace, self.stiffness)
+            if rival is method or length is None:
+                continue
+            if self._try(rival, length):
+                self.method, self.wait = rival, _FIRST_WAIT
+                break
+            self.length, self.wait = own_length, min(2 * wait, _LONGEST_WAIT)
         self._start_stint()
-        return wins
+        return self.method is not method
 
-    def _try(self, method: DormandPrince | Chebyshev, length: float) -> bool:
+    def _try(self, method: Method, length: float) -> bool:
         """Take a step if its error allows, and tell whether it did. Set the next one's length."""
         here = self.here
         length = min(length, method.longest(self.stiffness), self.end - here.time)
@@ -185,8 +195,7 @@ class _Stepper:
         error = step.error * ~rests
         move, sizes = state - self.here.state, self._sizes(state)
         errors = np.maximum(self._sizes(error) - _ROUNDING * sizes.max(), 0)
-        least = _LEAST_SIZE * (self.distance + self._sizes(move).max()) + np.finfo(float).tiny
-        relative = errors / np.maximum(np.maximum(sizes, _MEMORY * self.largest), least)
+        relative = errors / self._scales(sizes, self.distance + self._sizes(move).max())
         # Particles that speed up are leaving a saddle. An error then grows as their distance from
         # it does, however small that still is. The distance is the speed over its rate of growth.
         moved = self._dot(move, move)
@@ -194,6 +203,16 @@ class _Stepper:
         growth = (step.end.time - self.here.time) * gain / moved if gain > 0 else 0
         of_distance = growth * np.linalg.norm(errors) / math.sqrt(moved) if growth else 0
         return float(np.maximum(np.sqrt(np.mean(relative**2)), of_distance))
+
+    def _scales(self, sizes: Array, distance: float) -> Array:
+        """Return the length against which each coordinate's error is measured."""
+        least = _LEAST_SIZE * distance + np.finfo(float).tiny
+        return np.maximum(np.maximum(sizes, _MEMORY * self.largest), least)
+
+    def _relative_size(self, move: Array) -> float:
+        """Return the size of a move from here, as a share of the lengths that matter."""
+        scales = self._scales(self._sizes(self.here.state), self.distance)
+        return float(np.sqrt(np.mean((self._sizes(move) / scales) ** 2)))
 
     def _measure_stiffness(self, suspect: Array | None = None) -> None:
         """Estimate the Jacobian's largest eigenvalue in size, by the power method.

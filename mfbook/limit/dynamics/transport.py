@@ -80,7 +80,8 @@ class Transport:
             self.evaluations += 1
             return -2 * roots * self._field(theta_of(state))[1][of_trained]
 
-        ode = Ode(velocity, self.weights, coordinates.radii if self.rates.w else slice(0))
+        radii = coordinates.radii if self.rates.w else slice(0)
+        ode = Ode(velocity, self.weights, radii, is_gradient=True)
         return map(theta_of, path(ode, start[moving] / roots, times, accuracy))
 
     def _field(self, theta: Array) -> tuple[float, Array]:

@@ -29,7 +29,7 @@ from ...model.data import Components
 from ...model.losses import Loss
 from ..coordinates import Coordinates
 from ..features import Features, Response
-from .monomials import Indices, Monomials
+from .monomials import Arguments, Indices, Monomials, add_up, differentiate
 from .quadrature import chi, normal_trapezoid
 
 #: A node that weighs less is dropped. The series is far from its sum there.
@@ -61,7 +61,8 @@ class Terms:
     @cached_property
     def monomials(self) -> Monomials:
         """The products Π uᵢ^μᵢ, each with its order n."""
-        return Monomials.of(self.exponents, self.hidden.sum(axis=1) + 2 * self.radial.sum(axis=1))
+        orders = self.hidden.sum(axis=1) + 2 * self.radial.sum(axis=1)
+        return Monomials.of(self.exponents, orders, self.hidden.shape[1])
 
     @cached_property
     def sizes(self) -> Array:
@@ -83,60 +84,62 @@ class Series:
     def at(self, theta: Array) -> Response:
         """Return the coefficients at J particles."""
         count, terms, monomials = theta.shape[1], self.terms, self.terms.monomials
-        padding = np.minimum(np.arange(lanes.rounded_up(count)), count - 1)
-        m, r, b, a = self.coordinates.split(theta.take(padding, axis=1))
-        hidden, shifts = terms.hidden.shape[1], self.components.shifts
+        m, r, b, a = self.coordinates.split(theta)
+        hidden, shifts, roots = monomials.hidden, self.components.shifts, self._roots
 
         # From here on, the axes of an array are: order or axis, component, particle.
-        deviations = self._scales * np.vstack([m[:hidden], np.maximum(r, gaussian.TINY)])[:, None]
-        s = np.maximum(np.sqrt((deviations**2).sum(axis=0)), _LEAST_DEVIATION)
-        u = deviations / s
-        variables = np.concatenate([u[:hidden], u[hidden:] ** 2])
-        h, slopes, h_over_s = self._hermite(b + shifts @ m, s)
+        u = np.zeros((*self._scales.shape[:2], lanes.rounded_up(count)))
+        deviations, centre = u[..., :count], np.zeros(u.shape[1:])
+        np.multiply(self._scales[:hidden], m[:hidden, None], out=deviations[:hidden])
+        radii = np.maximum(r, gaussian.TINY)[:, None]
+        np.multiply(self._scales[hidden:], radii, out=deviations[hidden:])
+        s = np.maximum(np.sqrt(np.einsum("acj,acj->cj", u, u)), _LEAST_DEVIATION)
+        u /= s
+        centre[:, :count] = b + shifts @ m if len(m) else b
+        at = Arguments(u, s, *self.activation.hermite(centre.ravel(), s.ravel(), len(roots) - 1))
 
         def values() -> Array:
-            table = (a * h)[monomials.orders] * terms.sizes[:, None, None]
+            h = np.vstack([at.mean, s.ravel() * at.slopes[:-1] / roots[1:, None]])
+            table = h.reshape(-1, *s.shape)[monomials.orders] * terms.sizes[:, None, None]
+            variables = [*u[:hidden], *u[hidden:] ** 2]
             for variable, powers in zip(variables, terms.exponents.T, strict=True):
                 table *= np.polynomial.polynomial.polyvander(variable.T, powers.max()).T[powers]
-            return table.swapaxes(0, 1)[..., :count].reshape(-1, count)
+            return a * table.swapaxes(0, 1)[..., :count].reshape(-1, count)
 
         def means(weights: Array) -> Array:
-            mass = np.append(weights, np.zeros(len(a) - count))
-            return (terms.sizes * monomials.sums(variables, mass * a * h)).ravel()
+            masses, sums = np.zeros(s.shape[1]), np.empty((len(shifts), len(terms.sizes)))
+            masses[:count] = weights * a
+            add_up(monomials, at, masses, sums, self._scratch())
+            return (terms.sizes * sums).ravel()
 
         def gradient(coefficients: Array) -> Array:
             coefficients = terms.sizes * coefficients.reshape(len(shifts), -1)
-            parts, along = monomials.polynomial(variables, h_over_s, coefficients)
-            along[hidden:] *= 2 * u[hidden:]
-            # With u held, hₙ/sⁿ grows with s at the rate √(n + 1) · slopes[n + 1] / sⁿ.
-            along += u * np.einsum("n,ncj,ncj->cj", self._roots, slopes[1:], parts)
-            along = (self._scales * along).sum(axis=1)
-            along_mean = np.einsum("ncj,ncj->cj", slopes[:-1], parts)
-            along_m = shifts.T @ along_mean
-            along_m[:hidden] += along[:hidden]
-            return self.coordinates.join(
-                m=a * along_m,
-                r=a * along[hidden:],
-                b=a * along_mean.sum(axis=0),
-                a=np.einsum("ncj,ncj->j", h, parts),
-            )[:, :count]
+            out = np.zeros((len(u) + 2, *s.shape))
+            differentiate(monomials, at, coefficients, roots, out, self._scratch())
+            gradient = self._to_rows @ out.reshape(-1, s.shape[1])[:, :count]
+            gradient[:-1] *= a
+            return gradient
 
         return Response(values, means, gradient)
 
-    def _hermite(self, mean: Array, s: Array) -> tuple[Array, Array, Array]:
-        """Return hₙ, the same coefficients of σ′ up to one more order, and hₙ/s with row 0 as 0."""
-        zeroth, slopes = self.activation.hermite(mean.ravel(), s.ravel(), len(self._roots))
-        slopes = slopes.reshape(-1, *s.shape)
-        h_over_s = np.zeros((len(self._roots), *s.shape))
-        np.divide(slopes[:-2], self._roots[:-1, None, None], out=h_over_s[1:])  # Stein's lemma
-        h = s * h_over_s
-        h[0] = zeroth.reshape(s.shape)
-        return h, slopes, h_over_s
+    def _scratch(self) -> Array:
+        return np.zeros((2, len(self.terms.sizes) * lanes.LANES))
+
+    @cached_property
+    def _to_rows(self) -> Array:
+        """(rows, (A + 2)·C): the chain rule, from what ``differentiate`` gives to the rows of θ."""
+        hidden, (axes, components, _) = self.terms.hidden.shape[1], self._scales.shape
+        chain = np.zeros((len(self.coordinates.names), axes + 2, components))
+        m, r, b, a = self.coordinates.split(chain)
+        for axis, row in enumerate([*m[:hidden], *r]):
+            row[axis] = self._scales[axis, :, 0]
+        m[:, axes], b[axes], a[axes + 1] = self.components.shifts.T, 1, 1
+        return chain.reshape(len(chain), -1)
 
     @cached_property
     def _roots(self) -> Array:
-        """√(n + 1) for each order n in use."""
-        return np.sqrt(np.arange(self.terms.monomials.orders.max() + 1) + 1)
+        """√n, up to one more than the highest order in use."""
+        return np.sqrt(np.arange(self.terms.monomials.orders.max() + 2))
 
     @cached_property
     def _scales(self) -> Array:

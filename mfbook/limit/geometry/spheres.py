@@ -73,7 +73,7 @@ class Spheres(Blocks):
         def at(theta: Array) -> Response:
             _, r, _, a = self.coordinates.split(theta)
             curve = sphere_average(self.problem.activation, d, stretch.max() * r.max())
-            value, slope = curve.at(np.dot(stretch[:, None], r))  # (Q, J)
+            value, slope = curve.at_products(stretch, r[0])  # (Q, J)
 
             def gradient(u: Array) -> Array:
                 return self.coordinates.join(r=a * ((u * stretch) @ slope), a=u @ value)

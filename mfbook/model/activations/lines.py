@@ -8,12 +8,19 @@ import numpy as np
 from ..._support import lanes
 from ..._support.checks import Array
 from ..._support.compiler import compiled
-from ..._support.lanes import load
+from ..._support.lanes import LANES, load, store
 from ..gaussian import UNDERFLOW
-from .averages import NODES, ROOT_TWO_PI, WEIGHTS, SecondMoments, density, plain
+from .averages import (
+    NODES,
+    ROOT_TWO_PI,
+    WEIGHTS,
+    SecondMoments,
+    bell,
+    density,
+    plain,
+    tail_over_bell,
+)
 
-#: Closed forms take this many pairs at a time, to stay in cache.
-_CHUNK = 256
 #: On a segment narrower than this in G, differences of Φ lose their digits, and a panel is exact.
 _NARROW = 0.1
 
@@ -28,9 +35,11 @@ class Lines(NamedTuple):
 
 def hermite_of_lines(lines: Lines, b: Array, s: Array, order: int) -> tuple[Array, Array]:
     """Return E σ and E σ′ h_m(G) for m ≤ order, of shapes (n,) and (order + 1, n)."""
-    mean, slopes = np.empty(len(s)), np.zeros((order + 1, len(s)))
-    _sum_hinges(lines, plain(b), plain(s), mean, slopes, np.empty((3, _CHUNK)))
-    return mean, slopes
+    pairs = np.ones((2, lanes.rounded_up(len(s))))
+    pairs[0, : len(s)], pairs[1, : len(s)] = b, s
+    mean, slopes = np.empty(pairs.shape[1]), np.zeros((order + 1, pairs.shape[1]))
+    _sum_hinges(lines, pairs[0], pairs[1], np.sqrt(np.arange(order + 1.0)), mean, slopes)
+    return mean[: len(s)], np.ascontiguousarray(slopes[:, : len(s)])
 
 
 def second_moments_of_lines(lines: Lines, b: Array, s: Array) -> SecondMoments:
@@ -41,40 +50,35 @@ def second_moments_of_lines(lines: Lines, b: Array, s: Array) -> SecondMoments:
 
 
 @compiled(allocates=False)
-def _sum_hinges(
-    lines: Lines, b: Array, s: Array, mean: Array, slopes: Array, scratch: Array
-) -> None:
+def _sum_hinges(lines: Lines, b: Array, s: Array, roots: Array, mean: Array, slopes: Array) -> None:
     """Fill ``mean`` and add to ``slopes``, with σ as its first line plus a hinge at each knot.
 
     For z = (b − knot)/s, the hinge (t − knot)₊ has the mean (b − knot) Φ(z) + s φ(z). Its slope
-    has the coefficients Φ(z), and then φ(z) h_(m−1)(−z)/√m.
+    has the coefficients Φ(z), and then φ(z) h_(m−1)(−z)/√m. ``roots[m]`` is √m, and LANES must
+    divide the number of pairs.
     """
     first_slope, last_slope = lines.slopes[0], lines.slopes[-1]
-    z, before, now = scratch[0], scratch[1], scratch[2]
-    for j in range(len(s)):
+    for j in range(0, len(s), LANES):
         # The hinges' terms s φ(z) cancel at large s, so their common part s φ(0) is summed apart.
-        common = s[j] * (last_slope - first_slope) / ROOT_TWO_PI
-        mean[j] = lines.values[0] + first_slope * (b[j] - lines.knots[0]) + common
-        slopes[0, j] = first_slope
-    for start in range(0, len(s), _CHUNK):
-        count = min(_CHUNK, len(s) - start)
+        deviation, slope = load(s, j), lanes.repeat(first_slope)
+        value = lines.values[0] + first_slope * (load(b, j) - lines.knots[0])
+        value = value + deviation * ((last_slope - first_slope) / ROOT_TWO_PI)
         for k in range(len(lines.knots)):
-            jump = lines.slopes[k + 1] - lines.slopes[k]
-            for i in range(count):
-                j = start + i
-                above = b[j] - lines.knots[k]
-                z[i] = min(max(above / s[j], -UNDERFLOW), UNDERFLOW)
-                cdf, exponent = math.erfc(-z[i] / math.sqrt(2)) / 2, -z[i] * z[i] / 2
-                bell = math.exp(exponent)
-                drop = bell - 1 if exponent < -1e-3 else math.expm1(exponent)
-                mean[j] += jump * (above * cdf + s[j] * drop / ROOT_TWO_PI)
-                slopes[0, j] += jump * cdf
-                before[i], now[i] = 0.0, jump * bell / ROOT_TWO_PI
+            jump, above = lines.slopes[k + 1] - lines.slopes[k], load(b, j) - lines.knots[k]
+            sign = lanes.if_above(above, 0, 2) - 1
+            far = sign * above / deviation
+            far = lanes.minimum(far, UNDERFLOW)
+            height, drop = bell(far)
+            cdf = (sign + 1) * 0.5 - sign * height * tail_over_bell(far)
+            value = value + jump * (above * cdf + deviation * drop * (1 / ROOT_TWO_PI))
+            slope = slope + jump * cdf
+            z, before, now = sign * far, lanes.repeat(0), height * (jump / ROOT_TWO_PI)
             for m in range(1, len(slopes)):
-                row, down, up = slopes[m, start:], math.sqrt(m - 1), 1 / math.sqrt(m)
-                for i in range(count):
-                    row[i] += now[i] * up
-                    before[i], now[i] = now[i], (-z[i] * now[i] - down * before[i]) * up
+                up, at = 1 / roots[m], m * len(s) + j
+                store(slopes, at, load(slopes, at) + now * up)
+                before, now = now, (-up * z) * now - (up * roots[m - 1]) * before
+        store(mean, j, value)
+        store(slopes, j, slope)
 
 
 @compiled(allocates=False)

@@ -156,9 +156,23 @@ def test_a_tear_that_needs_too_many_nodes_is_refused_unless_the_particles_are_gi
     assert r.min() < 1e-3 < 0.4 < r.max()
 
 
-def test_times_out_of_reach_are_an_error():
-    with pytest.raises(RuntimeError, match=r"times up to 1e\+15 are out of reach"):
-        mf.flow(PROBLEM, mf.Law([1]), [1e15], infinite_d=True)
+def test_a_flow_at_rest_reaches_any_time():
+    found = mf.flow(PROBLEM, mf.Law([1]), [1e15], infinite_d=True)
+    assert found.risk[0] == pytest.approx(mf.best_sphere(PROBLEM, infinite_d=True).risk, abs=1e-5)
+
+
+@pytest.mark.parametrize("spread", [1e-3, 1e-6, 1e-9])
+def test_long_steps_do_not_miss_a_slow_split(spread):
+    """A tenth of the spread delays the split by log 10 over the rate of Theorem 7."""
+    problem = mf.Problem(mf.Gaussians(40, 0.8), ramp)
+    sphere = mf.best_sphere(problem)
+    delay = np.log(1e-2 / spread) / (-2 * mf.stability(problem, sphere.law).eigenvalues.item())
+
+    def risk(spread, delay):
+        start = mf.Law(sphere.radius * (1 + spread * np.array([-1, 1])))
+        return mf.flow(problem, start, delay + np.array([60, 90, 400]), tolerance=1e-4).risk
+
+    assert risk(spread, delay) == pytest.approx(risk(1e-2, 0), abs=2e-3)
 
 
 def test_a_tolerance_out_of_reach_is_an_error():
