@@ -21,8 +21,8 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, serialize
-from numba.core.compiler import CompileResult
+from numba.core import caching, codegen, serialize
+from numba.core.compiler import Compiler, CompileResult
 
 from .progress import tell
 
@@ -52,16 +52,34 @@ def compiled(
         "forceinline": inlined,
         "no_cpython_wrapper": inlined,
         "no_cfunc_wrapper": True,
+        "pipeline_class": _ForInlining if inlined else Compiler,
     }
 
     def decorate(function: Any) -> Any:
         dispatcher = numba.njit(**options)(function)
-        if function.__module__ in _SOURCES:
+        if function.__module__ in _SOURCES and not inlined:
             dispatcher._cache = _Cache(function)
         dispatcher.compile = _garbage_collection_paused()(dispatcher.compile)
         return dispatcher
 
     return decorate
+
+
+class _Unoptimised(codegen.JITCodeLibrary):
+    """Code that only its callers optimise and assemble. Doing so twice only adds to the wait."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "available_externally"  # LLVM's name for "only to be inlined"
+
+
+class _ForInlining(Compiler):
+    """Numba's own compiler, writing into such code."""
+
+    def compile_extra(self, function: FunctionType) -> CompileResult:
+        self.state.library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
 
 
 @contextmanager

@@ -65,7 +65,7 @@ class Curve(NamedTuple):
         factors, t = (np.require(x, np.float64, ["C", "W"]) for x in (factors, t))
         # One allocation: several large ones go back to the system, and return as page faults.
         value, slope = np.empty((2, len(factors), lanes.rounded_up(len(t))))
-        _fill(self, factors, t, value, slope)
+        _fill(self, factors, t, value, slope, np.zeros(_CHUNK))
         return value[:, : len(t)], slope[:, : len(t)]
 
     def edges(self) -> Array:
@@ -221,10 +221,14 @@ def _misfit(
     return np.abs(fitted - exact), exact
 
 
-@compiled()
-def _fill(curve: Curve, factors: Array, t: Array, value: Array, slope: Array) -> None:
-    """Fill a row of ``value`` and ``slope`` for each factor. LANES must divide a row's length."""
-    padded = np.zeros(_CHUNK)
+@compiled(allocates=False)
+def _fill(
+    curve: Curve, factors: Array, t: Array, value: Array, slope: Array, padded: Array
+) -> None:
+    """Fill a row of ``value`` and ``slope`` for each factor. LANES must divide a row's length.
+
+    ``padded`` is room for a chunk of points.
+    """
     for row in range(len(factors)):
         for start in range(0, len(t), _CHUNK):
             part = slice(start, start + _CHUNK)

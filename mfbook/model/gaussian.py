@@ -41,7 +41,7 @@ def normals(rng: np.random.Generator, out: Array) -> Array:
     return out
 
 
-@compiled()
+@compiled(allocates=False)
 def _box_muller(exponential: Array, uniform: Array, out: Array) -> None:
     """Make two normals of each exponential and uniform draw. This overwrites the draws."""
     for i in range(len(uniform)):

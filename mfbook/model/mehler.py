@@ -137,7 +137,7 @@ def _by_tiles(series: Series, unit: Array, tails: Array, tolerance: float) -> tu
                 i, j = _too_parallel(c, top, left, tails[-1], order, tolerance / 2)
                 sums[0] += _direct_covariances(series, top + i, left + j, c[i, j])
                 c[i, j] = 0
-            sums += _sum_tile(c, series.terms, tails, top, left, tolerance / 2)
+            sums += _sum_tile(c, series.terms, tails, top, left, tolerance / 2, np.empty(_TILE))
         return 2 * sums  # each pair j < i stands for i < j too
 
     total, bound = 0.0, 0.0
@@ -155,16 +155,16 @@ _ROW_SHARE = 0.1
 _NEGLIGIBLE = 1e-100
 
 
-@compiled(reorders=True)
+@compiled(allocates=False, reorders=True)
 def _sum_tile(
-    c: Array, h: Array, tails: Array, top: int, left: int, tolerance: float
+    c: Array, h: Array, tails: Array, top: int, left: int, tolerance: float, power: Array
 ) -> tuple[float, float]:
     """Sum the series over a tile's pairs j < i. Return the sum, and a bound on its error.
 
     ``c`` holds the correlations of the neurons from ``top`` with those from ``left``. ``h`` and
-    ``tails`` are those of all N neurons.
+    ``tails`` are those of all N neurons, and ``power`` is room for a row of ``c``.
     """
-    total, bound, power = 0.0, 0.0, np.empty(c.shape[1])
+    total, bound = 0.0, 0.0
     for row in range(len(c)):
         i, correlations = top + row, c[row]
         pairs, rest = min(len(correlations), i - left), 0.0

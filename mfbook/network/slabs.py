@@ -122,11 +122,12 @@ def update_and_project(w: Array, x: Array, k: int, p: Array, slopes: Array, fact
     for first_panel in range(0, panels, tile):
         for row in range(0, len(factors), GROUP):
             for panel in range(first_panel, min(first_panel + tile, panels), PANELS):
-                # The count must be a literal. Compiled for any count, a pass is four times as slow.
+                # The count must be a constant: for any count, a pass is four times as slow. But
+                # Numba would read _pass anew for each literal.
                 if PANELS == 1 or panel + PANELS <= panels:
-                    _pass(w, x, k, p, slopes, factors, row, panel, PANELS)
+                    _pass(w, x, k, p, slopes, factors, row, panel, np.intp(PANELS))
                 else:
-                    _pass(w, x, k, p, slopes, factors, row, panel, 1)
+                    _pass(w, x, k, p, slopes, factors, row, panel, np.intp(1))
 
 
 @inlined

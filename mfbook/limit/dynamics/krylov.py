@@ -30,7 +30,7 @@ _STIFF = 4
 
 
 class Krylov:
-    """Order 4, for a smooth path with a few stiff directions. The velocity must not vary in time."""
+    """Order 4, for a smooth path with a few stiff directions. Time must not enter the velocity."""
 
     order = 4
 

@@ -44,7 +44,7 @@ _STIFFNESS_MARGIN = 1.15
 #: It is measured again after this many evaluations.
 _EVALUATIONS_PER_MEASUREMENT = 30
 
-#: The idle methods are tried after this many steps. Each failure doubles the wait, up to the longest.
+#: Idle methods are tried after this many steps. Each failure doubles the wait, up to the longest.
 _FIRST_WAIT, _LONGEST_WAIT = 4, 128
 #: One takes over if it can go this many times as fast.
 _ADVANTAGE = 1.3

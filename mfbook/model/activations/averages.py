@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 from ..._support import lanes
@@ -32,7 +32,7 @@ def _scaled_tail(t: Array) -> Array:
     return (z + _MIDDLE) * erfcx(z / math.sqrt(2)) / 2
 
 
-_TAIL_COEFFICIENTS = chebyshev.cheb2poly(chebyshev.chebinterpolate(_scaled_tail, _TAIL_DEGREE))
+_TAIL_COEFFICIENTS = Chebyshev.interpolate(_scaled_tail, _TAIL_DEGREE).convert(kind=Polynomial).coef
 
 
 class SecondMoments(NamedTuple):
