@@ -153,6 +153,11 @@ def teachers() -> None:
         jobs[f"k = {k}, {name}, 200 neurons, τ ≤ 100"] = partial(
             mf.flow, problem, problem.initial_neurons(init, 200), np.linspace(0, 100, 21)
         )
+    band = mf.Teacher(200, lambda z: np.sign(z[:, 0] ** 2 - 0.5))
+    problem = mf.Problem(band, mf.relu, loss="logistic", **BOTH_LAYERS)
+    jobs["k = 1, ReLU, labels ±1, logistic loss, 200 neurons, τ ≤ 50"] = partial(
+        mf.flow, problem, problem.initial_neurons(init, 200), np.linspace(0, 50, 11)
+    )
     cubic = mf.Teacher(10**4, lambda z: (z[:, 0] ** 3 - 3 * z[:, 0]) / 6**0.5)
     problem = mf.Problem(cubic, TANH, **BOTH_LAYERS)
     name, times = "Information exponent 3, d = 10⁴, tanh, τ ≤ 300", np.linspace(0, 300, 31)

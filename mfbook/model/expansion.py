@@ -53,12 +53,22 @@ def hermite_coefficients(f: Function, k: int, degree: int) -> Array:
     """
     if k > MOST_VARIABLES:
         raise ValueError(f"k must be at most {MOST_VARIABLES} for an exact average, not {k}")
+    coefficients = _expanding(f, k, degree).integrate(np.empty((1, 0)))[0]
+    return coefficients.T[(slice(None),) + (slice(degree + 1),) * k].copy()
+
+
+def panel_edges(f: Function) -> Array:
+    """Return points between which a function of one variable is as good as a polynomial."""
+    edges: list[Array] = []
+    _expanding(f, k=1, degree=0).integrate(np.empty((1, 0)), edges.append)
+    return np.unique(np.concatenate(edges))
+
+
+def _expanding(f: Function, k: int, degree: int) -> "_Nest":
     trial = f(_trial_points(k))
     tolerance = _TOLERANCES[k] * _size(trial)
     # The density times any He_m/√m! is below exp(−g²/4).
-    nest = _Nest(f, len(trial), k, max(degree, _WATCHED - 1), tolerance, gaussian.SPAN, decay=1 / 4)
-    coefficients = nest.integrate(np.empty((1, 0)))[0]
-    return coefficients.T[(slice(None),) + (slice(degree + 1),) * k].copy()
+    return _Nest(f, len(trial), k, max(degree, _WATCHED - 1), tolerance, gaussian.SPAN, decay=1 / 4)
 
 
 def mean_squares(f: Function, k: int) -> Array:
@@ -104,11 +114,11 @@ class _Nest:
     span: float
     decay: float
 
-    def integrate(self, fixed: Array) -> Array:
+    def integrate(self, fixed: Array, tell: Callable[[Array], None] | None = None) -> Array:
         """Integrate over the later variables, given each row of the first j in ``fixed``, (n, j).
 
         The result has the shape (n, degree + 1, ..., degree + 1, C), with k − j middle axes,
-        the last variable's first.
+        the last variable's first. ``tell`` is given the left ends of the panels that are tried.
         """
         inner = self._inner_shape(fixed)
         sums = np.zeros((len(fixed), self.degree + 1, math.prod(inner)))
@@ -117,6 +127,8 @@ class _Nest:
         while len(line):
             if np.bincount(line).max() > _MOST_PANELS or width < np.finfo(float).eps:
                 raise ValueError("the target is too rough to integrate, or is not bounded")
+            if tell:
+                tell(left)
             batches = [slice(start, start + batch) for start in range(0, len(line), batch)]
             rough = np.concatenate(
                 [self._add(sums, fixed, line[i], left[i], width) for i in batches]

@@ -6,13 +6,14 @@ kinked activation, and they cost one Gaussian average a particle.
 """
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from ..._support.checks import Array
 from ...model import gaussian
 from ...model.data import Symmetric
+from ...model.expansion import panel_edges
 from ...model.neurons import Law
 from ...model.problem import Problem
 from .base import GROWTH
@@ -29,9 +30,8 @@ _LEVELS = {1: 10, 2: 7, 3: 4}
 #: A radial term that rotations leave a share m of needs this power of m times the degree. The tail
 #: of a kink's series falls like degree⁻³ᐟ², so its tail is then smaller than the first term's.
 _DEGREE_POWER = 0.25
-#: Panels along each hidden direction, for each degree of the series, for k = 1, 2 and 3. One
-#: direction can afford enough to place a jump in the label.
-_PANELS = {1: 64, 2: 1.25, 3: 0.5}
+#: Panels along each hidden direction, for each degree of the series, for k = 1, 2 and 3.
+_PANELS = {1: 2, 2: 1.25, 3: 0.5}
 #: The nodes in each panel.
 _PANEL_NODES = 4
 #: Where the label is constant, even nodes serve. Over the root of the degree, this spacing puts
@@ -62,6 +62,11 @@ class Hidden(Blocks):
     def levels(self) -> int:
         return _LEVELS.get(self._gaussian_directions, super().levels)
 
+    @cached_property
+    def _label_edges(self) -> Array:
+        """Points that crowd at the label's kinks and jumps, if there is a single direction."""
+        return panel_edges(self.data.label_at) if self.data.k == 1 else np.empty(0)
+
     def law(self, theta: Array, weights: Array) -> Law:
         m, r, b, a = self.coordinates.split(theta)
         return Law(r.sum(axis=0), weights, b, a, m.T)  # with k = d there is no row of radii
@@ -82,7 +87,7 @@ class Hidden(Blocks):
         if k > 1 and self.data.components.labels is not None:
             scores, weights = normal_trapezoid(_SPACING_OF_DEGREE_ONE / math.sqrt(degree))
         else:
-            scores, weights = _panels(k, degree)
+            scores, weights = _panels(k, degree, self._label_edges)
         grid = np.array(np.meshgrid(*[scores] * k, indexing="ij"))
         labels = self.data.label_at(grid.reshape(k, -1).T).reshape(-1, *grid.shape[1:])
         return [Nodes(gaussian.hermite_polynomials(scores, degree).T, weights)] * k, labels
@@ -104,9 +109,13 @@ def _with_hidden(radial: Terms, k: int, level: int) -> Terms:
     return Terms(np.vstack(hidden), repeated, radial.blocks)
 
 
-def _panels(k: int, degree: int) -> tuple[Array, Array]:
-    """Return nodes and weights for one of k directions. A panel ends at 0, where targets kink."""
+def _panels(k: int, degree: int, cuts: Array) -> tuple[Array, Array]:
+    """Return nodes and weights for one of k directions, on even panels that are cut further.
+
+    One always ends at 0, where targets often kink.
+    """
     edges = np.linspace(-LAST_SCORE, LAST_SCORE, 2 * math.ceil(_PANELS[k] * degree / 2) + 1)
+    edges = np.union1d(edges, cuts[np.abs(cuts) < LAST_SCORE])
     scores, weights = gaussian.panels(edges, np.empty((0, 1)), _PANEL_NODES)
     weights = (weights * gaussian.density(scores)).ravel()
     return scores.ravel(), weights / weights.sum()

@@ -184,7 +184,9 @@ def summed_at_nodes(series: Series, axes: Sequence[Nodes], labels: Array, loss: 
     terms = (slice(None), *np.pad(series.terms.exponents, [(0, 0), (0, 1)]).T)
 
     def along_each_axis(table: Array, transposed: bool) -> Array:
-        for i, axis in enumerate(axes, start=1):
+        # The first axis is the longest, so it goes while the others hold degrees, which are few.
+        numbered = list(enumerate(axes, start=1))
+        for i, axis in reversed(numbered) if transposed else numbered:
             matrix = axis.polynomials.T if transposed else axis.polynomials
             table = np.moveaxis(np.tensordot(matrix, table, (1, i)), 0, i)
         return table

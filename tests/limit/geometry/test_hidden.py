@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import erf
+from scipy.special import erf, ndtr
 
 import mfbook as mf
 from mfbook.limit.geometry import geometry_of
@@ -83,6 +85,13 @@ def test_a_label_with_a_jump_under_the_logistic_loss():
     exact = np.trapezoid(loss * np.exp(-z * z / 2), z) / np.sqrt(2 * np.pi)
     landscape = mf.Potentials(mf.Problem(teacher, tanh, loss="logistic"))
     assert landscape.risk(mf.Law([0], b=0.2, a=3, m=[1])) == pytest.approx(exact, abs=1e-3)
+
+
+@given(st.floats(-2, 2))
+def test_the_coarsest_nodes_place_a_jump_in_the_label(edge):
+    teacher = mf.Teacher(10, lambda z: np.where(z[:, 0] > edge, 1, -1))
+    features = geometry_of(mf.Problem(teacher, tanh, loss="logistic"), "").features(0)
+    assert features.weights @ (features.labels < 0) == pytest.approx(ndtr(edge), abs=1e-7)
 
 
 @pytest.mark.parametrize("name", DATA)
