@@ -45,7 +45,7 @@ _STIFFNESS_MARGIN = 1.15
 _EVALUATIONS_PER_MEASUREMENT = 30
 
 #: Idle methods are tried after this many steps. Each failure doubles the wait, up to the longest.
-_FIRST_WAIT, _LONGEST_WAIT = 4, 128
+_FIRST_WAIT, _LONGEST_WAIT = 4, 64
 #: One takes over if it can go this many times as fast.
 _ADVANTAGE = 1.3
 
