@@ -61,6 +61,9 @@ class Krylov:
             return change(velocity(start.time, start.state + unscaled(move)))
 
         first = (start.velocity * self._roots).ravel()
+        if not np.linalg.norm(first):  # at rest, there is no space to span
+            rest_point = start._replace(time=start.time + length)
+            return Step(rest_point, np.zeros(start.state.shape), lambda _: start.state)
         space = _Space(first)
         while not space.is_full:
             size = self._relative(unscaled(space.next))

@@ -70,6 +70,14 @@ def test_a_krylov_step_sees_a_kink_that_only_its_end_has_passed():
     assert step.error[0] > 1e5
 
 
+@pytest.mark.parametrize("size", [0, 1e-200])
+def test_a_krylov_step_from_rest_stays_there(size):
+    y = np.full(3, size)
+    step = krylov(3).step(lambda _, y: -y, Point(0, y, -y), 5, 1)
+    assert step.end.time == 5
+    assert_allclose([step.end.state, step.error, step.between(0.5)], 0, atol=1e-199)
+
+
 def test_a_few_stiff_directions_cost_next_to_nothing():
     """The mean is pulled hard to 1, and the rest decays like y′ = −y³."""
     calls, offsets = [], np.linspace(-1, 1, 20)[None]
